@@ -1,0 +1,75 @@
+"""Colour and depth images. OpenCV's BGR order goes no further than this module."""
+
+from pathlib import Path
+from typing import Literal
+
+import cv2
+import numpy as np
+from jaxtyping import Float, Integer, UInt8, UInt16
+
+from nerfdets_ns.formats.files import atomic_path
+from nerfdets_ns.formats.reading import read_bytes
+from nerfdets_ns.scene import DataError
+
+MILLIMETRES_PER_METRE = 1000
+
+_JPEG_OPTIONS = (
+    *(cv2.IMWRITE_JPEG_QUALITY, 95),
+    *(cv2.IMWRITE_JPEG_SAMPLING_FACTOR, cv2.IMWRITE_JPEG_SAMPLING_FACTOR_444),
+)
+_PNG_OPTIONS = (cv2.IMWRITE_PNG_COMPRESSION, 1)
+
+
+def decode_color(data: bytes, source: str | Path) -> UInt8[np.ndarray, "height width 3"]:
+    """RGB. `source` names the data in errors."""
+    # Cameras describe the pixels as they are stored, so an EXIF turn must not be applied.
+    return cv2.cvtColor(_decode(data, source, cv2.IMREAD_COLOR | cv2.IMREAD_IGNORE_ORIENTATION), cv2.COLOR_BGR2RGB)
+
+
+def decode_depth(data: bytes, source: str | Path) -> UInt16[np.ndarray, "height width"]:
+    depth = _decode(data, source, cv2.IMREAD_UNCHANGED)
+    if depth.dtype != np.uint16 or depth.ndim != 2:
+        raise DataError(f"{source}: this is not a depth image. Store depth as a 16-bit grey PNG, in millimetres.")
+    return depth
+
+
+def read_color(path: Path) -> UInt8[np.ndarray, "height width 3"]:
+    return decode_color(read_bytes(path), path)
+
+
+def read_depth(path: Path) -> UInt16[np.ndarray, "height width"]:
+    return decode_depth(read_bytes(path), path)
+
+
+def to_metres(depth: UInt16[np.ndarray, "height width"]) -> Float[np.ndarray, "height width"]:
+    return depth.astype(np.float32) / MILLIMETRES_PER_METRE
+
+
+def to_millimetres(depth: Float[np.ndarray, "height width"]) -> UInt16[np.ndarray, "height width"]:
+    """Depth that 16 bits cannot hold becomes 0, which means unknown."""
+    scaled = np.rint(depth * MILLIMETRES_PER_METRE)
+    return np.where((scaled > 0) & (scaled < 2**16), scaled, 0).astype(np.uint16)
+
+
+def encode_image(image: Integer[np.ndarray, "height width *channel"], suffix: Literal[".jpg", ".png"]) -> bytes:
+    """Encodes 8-bit RGB or, as PNG only, 16-bit depth."""
+    if suffix == ".jpg" and image.dtype != np.uint8:
+        raise ValueError(f"JPEG cannot hold {image.dtype} pixels.")
+    stored = cv2.cvtColor(image, cv2.COLOR_RGB2BGR) if image.ndim == 3 else image
+    return cv2.imencode(suffix, stored, _JPEG_OPTIONS if suffix == ".jpg" else _PNG_OPTIONS)[1].tobytes()
+
+
+def write_image(path: Path, image: Integer[np.ndarray, "height width *channel"]) -> None:
+    """Writes a PNG if the path says so, and a JPEG otherwise."""
+    with atomic_path(path) as partial:
+        partial.write_bytes(encode_image(image, ".png" if path.suffix.lower() == ".png" else ".jpg"))
+
+
+def _decode(data: bytes, source: str | Path, flags: int) -> np.ndarray:
+    try:
+        image = cv2.imdecode(np.frombuffer(data, np.uint8), flags)
+    except cv2.error:
+        image = None
+    if image is None:
+        raise DataError(f"{source}: the image is damaged, or is neither JPEG nor PNG. Copy or download it again.")
+    return image
