@@ -8,8 +8,8 @@ from nerfdets_ns.synthetic.materials import Material, pick
 from nerfdets_ns.synthetic.meshes import Mesh, around, block, cylinder, lathe, merge
 
 TRIM = materials.plain((0.97, 0.96, 0.94))
-DAYLIGHT = Material((1.0, 1.25, 1.55), (1.5, 1.5, 1.5), "clouds", 2.0)
-LAMPSHADE = materials.plain((1.35, 1.22, 0.98))
+DAYLIGHT = Material((0.75, 1.05, 1.45), (1.4, 1.4, 1.4), "clouds", 2.0)
+LAMPSHADE = materials.plain((1.2, 1.04, 0.78))
 
 
 def floor_and_ceiling(rng: Generator, width: float, depth: float, height: float) -> Mesh:

@@ -79,7 +79,7 @@ class _Plan:
     def __init__(self, rng: Generator, size: Float[np.ndarray, "3"]) -> None:
         self.rng, self.size = rng, size
         self.pieces: list[Piece] = []
-        self.claims: list[Float[np.ndarray, "7"]] = []
+        self.claims = np.zeros((0, 7))
 
     def stand(self, group: list[Piece], *, against_wall: bool) -> None:
         corners = boxes_of(group).corners().flatten(0, 1).numpy()
@@ -115,12 +115,13 @@ class _Plan:
         boxes = _as_boxes(spots)
         free = (slack_along > 0) & (slack_across > 0)
         free &= (boxes.corners()[..., :2].norm(dim=-1) < MAX_REACH_METRES).all(1).numpy()
-        free &= (same_class_iou(boxes, _as_boxes(np.reshape(self.claims, (-1, 7)))) < 1e-9).all(1).numpy()
+        free &= (same_class_iou(boxes, _as_boxes(self.claims)) < 1e-9).all(1).numpy()
         if free.any():
             spot = spots[free.argmax()]
-            self.claims.append(spot)
+            self.claims = np.vstack([self.claims, spot])
             self.pieces += [piece.moved(-middle[0], -middle[1]).moved(*spot[[0, 1, 6]]) for piece in group]
 
 
 def _as_boxes(rows: Float[np.ndarray, "box 7"]) -> Boxes:
+    """Each row is a centre, a size and a yaw."""
     return Boxes.of(rows[:, :3], rows[:, 3:6], np.zeros(len(rows)), rows[:, 6])

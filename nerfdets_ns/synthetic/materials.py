@@ -69,7 +69,7 @@ def wood(rng: Generator, pattern: str = "grain", tile_metres: float = 0.9) -> Ma
 
 
 def paint(rng: Generator) -> Material:
-    return plain(_tint(rng, (0, 0.07), (0.8, 0.94)) if rng.random() < 0.55 else _tint(rng, (0.05, 0.4), (0.25, 0.8)))
+    return plain(_tint(rng, (0, 0.07), (0.78, 0.9)) if rng.random() < 0.55 else _tint(rng, (0.05, 0.4), (0.25, 0.8)))
 
 
 def board(rng: Generator) -> Material:
@@ -83,7 +83,7 @@ def metal(rng: Generator) -> Material:
 
 def enamel(rng: Generator) -> Material:
     """White goods: mostly white or brushed steel."""
-    return pick(rng, plain(_tint(rng, (0, 0.04), (0.85, 0.95))), plain((0.76, 0.78, 0.81), 0.2, "grain"), paint(rng))
+    return pick(rng, plain(_tint(rng, (0, 0.04), (0.82, 0.92))), plain((0.76, 0.78, 0.81), 0.2, "grain"), paint(rng))
 
 
 def fabric(rng: Generator) -> Material:
@@ -91,7 +91,7 @@ def fabric(rng: Generator) -> Material:
 
 
 def linen(rng: Generator) -> Material:
-    return plain(_tint(rng, (0, 0.1), (0.88, 1.0)), 0.1, "weave")
+    return plain(_tint(rng, (0, 0.1), (0.8, 0.9)), 0.1, "weave")
 
 
 def printed(rng: Generator) -> Material:

@@ -67,7 +67,7 @@ class Renderer:
         solid = np.maximum(((relief - z) / LIGHT_CELL_METRES + 0.5).clip(0, 1), outside)
         enclosed = gaussian_filter(solid, 0.15 / LIGHT_CELL_METRES, mode="nearest", truncate=2.5)
         falloff = 0.9 + 0.35 / (1 + ((x - lamp[0]) ** 2 + (y - lamp[1]) ** 2 + (z - lamp[2]) ** 2) / 5)
-        return torch.from_numpy(falloff * (1.24 - 0.74 * enclosed)).float()[None, None]
+        return torch.from_numpy(falloff * (1.17 - 0.68 * enclosed)).float()[None, None]
 
     def _light_at(self, points: Float[np.ndarray, "3 height width"]) -> Float[np.ndarray, "height width"]:
         low, high = (limit.astype(np.float32)[:, None, None] for limit in (self._low, self._high))
