@@ -1,0 +1,22 @@
+"""One colour a class, the same in every picture and viewer."""
+
+from collections.abc import Sequence
+
+from nerfdets_ns.geometry.boxes import Boxes
+
+# Bright enough for dark text, and ordered so that any first few are far apart.
+PALETTE = (
+    (255, 82, 82), (64, 156, 255), (60, 214, 92), (255, 214, 10), (200, 110, 255), (255, 145, 20),
+    (30, 225, 230), (255, 110, 200), (190, 245, 60), (20, 165, 145), (190, 130, 80), (175, 190, 255),
+    (255, 190, 160), (150, 160, 30), (170, 255, 205), (130, 115, 240), (215, 75, 135), (255, 245, 170),
+    (110, 155, 180), (245, 200, 250), (225, 225, 225), (150, 140, 135),
+)  # fmt: skip
+
+
+def class_color(name: str, classes: Sequence[str]) -> tuple[int, int, int]:
+    """RGB. Colours repeat when there are more classes than the palette holds."""
+    return PALETTE[classes.index(name) % len(PALETTE)]
+
+
+def box_colors(boxes: Boxes, classes: Sequence[str]) -> list[tuple[int, int, int]]:
+    return [class_color(classes[int(label)], classes) for label in boxes.label]
