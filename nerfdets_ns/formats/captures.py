@@ -10,6 +10,7 @@ import numpy as np
 
 from nerfdets_ns.formats.boxes import BOXES_FILE, read_boxes, write_boxes
 from nerfdets_ns.formats.files import atomic_path
+from nerfdets_ns.formats.findings import Finding, summarise
 from nerfdets_ns.formats.frames import FileFrames, keep_posed, lacking, make_cameras, pinhole
 from nerfdets_ns.formats.images import encode_image, to_millimetres
 from nerfdets_ns.formats.placement import estimate_origin, estimate_quarter_turns
@@ -70,16 +71,9 @@ def find_captures(path: Path) -> Dataset | None:
         with suppress(DataError):  # A faulty boxes.json is reported when its room is opened.
             names.update(read_boxes(folder / BOXES_FILE)[1] if (folder / BOXES_FILE).is_file() else ())
     classes = tuple(sorted(names))
-    entries = tuple(
-        RoomEntry(folder.name, None, (folder / BOXES_FILE).is_file(), (folder,), partial(read_capture, folder, classes))
-        for folder in folders
-    )
-    problems = []
-    if unfinished := [folder.name for folder in sorted(set(candidates) - set(folders))]:
-        problems.append(f"Folders without a {TRANSFORMS_FILE} are left out: {such_as(unfinished)}.")
-    if unlabelled := [entry.id for entry in entries if not entry.labelled]:
-        problems.append(f"Captures without a {BOXES_FILE} cannot be trained on or scored: {such_as(unlabelled)}.")
-    return Dataset(path, "captures", classes, oriented=True, entries=entries, problems=tuple(problems))
+    findings = [_capture(folder, classes) for folder in candidates]
+    entries = tuple(finding.entry for finding in findings if finding.entry)
+    return Dataset(path, "captures", classes, oriented=True, entries=entries, problems=tuple(summarise(findings)))
 
 
 def read_capture(folder: Path, classes: tuple[str, ...]) -> Room:
@@ -102,9 +96,7 @@ def read_capture(folder: Path, classes: tuple[str, ...]) -> Room:
 
     lenses = np.array([_pinhole_values(frame, transforms, path) for frame in kept])
     if len(sizes := {(int(width), int(height)) for width, height in lenses[:, 4:]}) > 1:
-        raise DataError(
-            f"{path}: the images have {len(sizes)} different sizes. Resize them, and their cameras, to one."
-        )
+        raise DataError(f"{path}: the images have {len(sizes)} sizes. Resize them, and their cameras, to one.")
     cameras = make_cameras(poses, np.array([pinhole(*lens[:4]) for lens in lenses]), sizes.pop(), path)
     frames = FileFrames(
         [_resolve(folder, frame.file_path) for frame in kept],
@@ -148,6 +140,16 @@ def write_capture(folder: Path, room: Room) -> None:
         unfinished.write_text(json.dumps(document, indent=1), encoding="utf-8")
 
 
+def _capture(folder: Path, classes: tuple[str, ...]) -> Finding:
+    transforms, boxes = folder / TRANSFORMS_FILE, folder / BOXES_FILE
+    if not transforms.is_file():
+        return Finding(folder.name, None, [TRANSFORMS_FILE])
+    labelled = boxes.is_file()
+    sources = (folder, transforms, boxes) if labelled else (folder, transforms)
+    entry = RoomEntry(folder.name, None, labelled, sources, partial(read_capture, folder, classes))
+    return Finding(folder.name, entry, [] if labelled else [BOXES_FILE])
+
+
 def _pinhole_values(frame: _Frame, shared: _Transforms, path: Path) -> list[float]:
     """fl_x, fl_y, cx, cy, w and h: the frame's own where it has them, else the shared ones."""
     lens = {
@@ -157,9 +159,7 @@ def _pinhole_values(frame: _Frame, shared: _Transforms, path: Path) -> list[floa
         if (value := getattr(level, field.name)) is not None
     }
     if (model := lens.pop("camera_model", "PINHOLE")).upper() not in PINHOLE_MODELS:
-        raise DataError(
-            f"{path}: `camera_model` is {model}, and only pinholes are read. Convert the images to pinhole."
-        )
+        raise DataError(f"{path}: `camera_model` is {model}, which is not a pinhole. Convert the images to pinhole.")
     try:
         values = [lens.pop(key) for key in ("fl_x", "fl_y", "cx", "cy", "w", "h")]
     except KeyError as key:

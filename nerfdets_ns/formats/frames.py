@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import torch
@@ -12,13 +12,21 @@ from jaxtyping import Bool, Float, UInt8
 from nerfdets_ns.formats.images import read_color, read_depth, to_metres
 from nerfdets_ns.formats.reading import such_as
 from nerfdets_ns.geometry.cameras import Cameras
-from nerfdets_ns.scene import DataError
+from nerfdets_ns.scene import DataError, Frames
 
 Item = TypeVar("Item")
 
 HALF_PIXEL = 0.5
 """What the principal point gains where a format centres its pixels on integers."""
 ROTATION_TOLERANCE = 0.02
+
+
+class Footage(NamedTuple):
+    """A scene's usable frames, their cameras, and what had to be left out."""
+
+    frames: Frames
+    cameras: Cameras
+    problems: list[str]
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,7 @@
 """Reading the files of a data set, with every failure turned into a DataError that names the file."""
 
+import csv
+import io
 import os
 import re
 from collections.abc import Iterator, Sequence
@@ -60,6 +62,19 @@ def read_json(path: Path, schema: type[Schema], remedy: str = FETCH_AGAIN) -> Sc
         raise DataError(f"{path}: {error}. {remedy}") from error
 
 
+def read_columns(path: Path, *columns: str) -> list[list[str]]:
+    """The named columns of a table with a header, row by row, trimmed and in lower case."""
+    text = read_text(path).lower().strip()
+    delimiter = max("\t,;", key=text.partition("\n")[0].count)  # A spreadsheet may have saved it with another.
+    with parsing(path, "a table"):
+        rows = [[cell.strip() for cell in row] for row in csv.reader(io.StringIO(text, ""), delimiter=delimiter)]
+    header, *rows = [row for row in rows if any(row)] or [[]]
+    if not set(columns) <= set(header):
+        raise DataError(f"{path}: the first line must name the columns {' and '.join(columns)}. {FETCH_AGAIN}")
+    places = [header.index(column) for column in columns]
+    return [[row[place] if place < len(row) else "" for place in places] for row in rows]
+
+
 def parse_numbers(text: str, count: int, source: str | Path) -> Float[np.ndarray, " count"]:
     """Exactly `count` numbers between white space. They need not be finite."""
     try:
@@ -93,6 +108,11 @@ def numbered_files(folder: Path, suffixes: str) -> dict[float, Path]:
     pattern = re.compile(rf"(?:.*[_-])?([0-9]+(?:\.[0-9]+)?)\.(?:{suffixes})", re.IGNORECASE)
     matches = filter(None, map(pattern.fullmatch, names_in(folder)))
     return {number: folder / name for number, name in sorted((float(match[1]), match[0]) for match in matches)}
+
+
+def upwards(folder: Path, levels: int) -> list[Path]:
+    """A folder and those above it, nearest first: by the path as given, then by where its links lead."""
+    return list(dict.fromkeys(up for path in (folder, folder.resolve()) for up in [path, *path.parents][: levels + 1]))
 
 
 def find_file(folders: Sequence[Path], *names: str) -> Path | None:
