@@ -1,0 +1,62 @@
+"""Drawing one training example from a room: its views, its rays and the augmentation."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from nerfdets_ns.geometry.boxes import Boxes
+from nerfdets_ns.geometry.cameras import rays_through
+from nerfdets_ns.scene import Example, RayTargets, Views
+
+
+@dataclass(frozen=True)
+class Sampling:
+    """What one visit to a room shows the network."""
+
+    source_views: int = 40
+    target_views: int = 10
+    """Views that supply the field's rays. The network does not see them."""
+    rays: int = 2048
+    ray_border: int = 10
+    """Pixels at the image's edge that supply no rays. ScanNet's are black."""
+    ray_shift: float = 0.0
+    """Pixels by which a ray misses its pixel's centre. NeRF-Det's weights were trained with 0.5."""
+    flip: bool = True
+    """Mirror the images and the room, half of the time."""
+    grid_jitter: float = 0.7
+    """The standard deviation, in metres, of the grid's horizontal shift."""
+    max_frames: int = 300
+    """The frames of a room that training keeps, evenly spread."""
+
+
+def draw_example(
+    load: Callable[[list[int]], Views], frames: int, boxes: Boxes, sampling: Sampling, random: np.random.Generator
+) -> Example:
+    """A room with too few frames gives each of them once, as sources and targets in the usual proportion."""
+    wanted = sampling.source_views + sampling.target_views
+    chosen = random.permutation(frames)[:wanted].tolist()
+    target_count = max(1, len(chosen) * sampling.target_views // wanted)
+    views = load(chosen)
+    if sampling.flip and random.random() < 0.5:
+        views, boxes = views.mirrored(), boxes.mirrored()
+    shift_x, shift_y = random.normal(0, sampling.grid_jitter, 2).tolist()
+    sources = views[target_count:] if len(views) > 1 else views
+    targets = draw_rays(views[:target_count], sampling, random)
+    return Example(sources, targets, boxes, (shift_x, shift_y, 0.0), seed=int(random.integers(2**63)))
+
+
+def draw_rays(views: Views, sampling: Sampling, random: np.random.Generator) -> RayTargets:
+    """Rays through distinct pixels, and through those with known depth if there are any."""
+    cameras = views.cameras
+    border = min(sampling.ray_border, cameras.width // 4, cameras.height // 4)
+    eligible = np.zeros((len(views), cameras.height, cameras.width), dtype=bool)
+    eligible[:, border : cameras.height - border, border : cameras.width - border] = True
+    depth = torch.zeros(eligible.shape) if views.depth is None else views.depth
+    measured = eligible & (depth.numpy() > 0)
+    candidates = np.flatnonzero(measured if measured.any() else eligible)
+    drawn = random.choice(candidates, min(sampling.rays, len(candidates)), replace=False)
+    view, row, column = (torch.from_numpy(axis) for axis in np.unravel_index(drawn, eligible.shape))
+    rays = rays_through(torch.stack([column, row], dim=-1) + 0.5 + sampling.ray_shift, view, cameras)
+    return RayTargets(rays, views.images[view, :, row, column] / 255, depth[view, row, column])

@@ -1,0 +1,142 @@
+"""The one detector behind every method: NeRF-DetS, figure 2."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import torch
+import torch.nn.functional as F
+from jaxtyping import Bool, Float
+from torch import Tensor, nn
+
+from nerfdets_ns.detection.config import DetectorConfig
+from nerfdets_ns.detection.encoded import Encoded
+from nerfdets_ns.detection.field import Field, Rendering
+from nerfdets_ns.detection.fpn import FeaturePyramid
+from nerfdets_ns.detection.fusion import MeanFusion, WeightedFusion
+from nerfdets_ns.detection.grid import Grid
+from nerfdets_ns.detection.head import Head, Predictions, decode
+from nerfdets_ns.detection.losses import assign, detection_losses, field_losses
+from nerfdets_ns.detection.neck import UNet, conv_block
+from nerfdets_ns.detection.released import ReleasedField, ReleasedFusion
+from nerfdets_ns.detection.resample import Offsets
+from nerfdets_ns.geometry.boxes import Boxes
+from nerfdets_ns.geometry.cameras import Rays
+from nerfdets_ns.ops.resnet import ResNet, normalize
+from nerfdets_ns.scene import Example, Views
+
+FUSIONS = {"weighted": WeightedFusion, "mean": MeanFusion, "released": ReleasedFusion}
+SCORING_MIN_SCORE = 0.01
+# A CPU is fastest on as many views as fit its caches. A GPU wants more at once.
+PIXELS_PER_PASS = {"cpu": 2 * 320 * 240, "cuda": 50 * 320 * 240}
+SAMPLES_PER_PASS = 2**16
+
+
+@dataclass(frozen=True)
+class Trace:
+    """What every stage made of a room."""
+
+    points: Float[Tensor, "point 3"]
+    """The grid's points at all scales, where every stage anchors its boxes."""
+    seen: Bool[Tensor, " point"]
+    predictions: list[Predictions]
+
+
+class Stage(nn.Module):
+    def __init__(self, config: DetectorConfig, classes: int, oriented: bool, *, first: bool, last: bool) -> None:
+        super().__init__()
+        self.fusion = FUSIONS[config.fusion](config)
+        self.merge = nn.Identity() if first else conv_block(config.width + config.head_width, config.width, kernel=1)
+        self.neck = UNet(config.width, config.head_width)
+        self.head = Head(config.head_width, classes, oriented)
+        self.offsets = (
+            None if last else Offsets(config.head_width, self.head.regression.out_channels, config.max_offset)
+        )
+
+
+class Detector(nn.Module):
+    """Finds boxes in posed views. It keeps no scene: `encode` returns what the other methods need."""
+
+    def __init__(self, config: DetectorConfig, classes: Sequence[str], oriented: bool) -> None:
+        super().__init__()
+        self.config, self.classes, self.oriented = config, tuple(classes), oriented
+        self.bfloat16 = False
+        """Whether the 2D and 3D convolutional networks run in bfloat16. Geometry never does."""
+        self.grid = Grid(config.grid, config.grid_extent, config.grid_center)
+        self.backbone = ResNet(config.backbone, config.backbone_stages, config.frozen_stages)
+        self.fpn = FeaturePyramid(self.backbone.widths, config.width)
+        self.field = (ReleasedField if config.field.released else Field)(config)
+        self.stages = nn.ModuleList(
+            Stage(config, len(classes), oriented, first=index == 0, last=index == config.offset_stages)
+            for index in range(config.offset_stages + 1)
+        )
+
+    @property
+    def device(self) -> torch.device:
+        return self.fpn.output.weight.device
+
+    def encode(self, views: Views) -> Encoded:
+        views = views.to(self.device)
+        width, height = views.cameras.width, views.cameras.height
+        sides = (self.config.images.long_side, self.config.images.short_side)
+        padded_width, padded_height = sides if width >= height else reversed(sides)
+        colors = views.images.permute(0, 2, 3, 1).contiguous() / 255
+        backbone = self.backbone.folded()
+
+        def features_of(colors: Float[Tensor, "few height width 3"]) -> Tensor:
+            images = F.pad(normalize(colors), (0, 0, 0, padded_width - width, 0, padded_height - height))
+            with self._autocast():
+                return self.fpn(backbone(images.permute(0, 3, 1, 2))).permute(0, 2, 3, 1).float()
+
+        per_pass = max(1, PIXELS_PER_PASS.get(self.device.type, 0) // (padded_width * padded_height))
+        features = torch.cat([features_of(few) for few in colors.split(per_pass)])
+        return Encoded(views.cameras, colors, features, self.field.mapping(features))
+
+    def trace(self, encoded: Encoded, grid: Grid) -> Trace:
+        points = grid.points().to(self.device)
+        anchors = sampled_at = points[: grid.points_per_scale[0]]
+        view_counts, predictions, previous = [], [], []
+        for stage in self.stages:
+            assert isinstance(stage, Stage)
+            fused, view_count = stage.fusion(sampled_at, encoded)
+            volume = grid.as_volume(fused * self.field.opacity(sampled_at, encoded)[:, None])
+            with self._autocast():
+                scales = stage.neck(stage.merge(torch.cat([volume, *previous], dim=1)))
+            scales = [scale.float() for scale in scales]
+            view_counts.append(view_count)
+            predictions.append(stage.head(scales))
+            previous = scales[:1]
+            if stage.offsets is not None:
+                sampled_at = anchors + stage.offsets(scales[0], predictions[-1], grid)
+        return Trace(points, grid.seen(view_counts[0]), predictions)
+
+    @torch.no_grad()
+    def detect(self, encoded: Encoded, min_score: float = SCORING_MIN_SCORE) -> Boxes:
+        """The last stage's boxes, best first, on the CPU."""
+        trace = self.trace(encoded, self.grid)
+        sizes, nms_iou = self.grid.points_per_scale, self.config.nms_iou
+        return decode(trace.predictions[-1], trace.points, trace.seen, sizes, min_score, nms_iou).to("cpu")
+
+    @torch.no_grad()
+    def render(self, encoded: Encoded, rays: Rays, bounds: Float[Tensor, "2 3"] | None = None) -> Rendering:
+        """Any number of rays, on the CPU. With `bounds`, only that block of the room is rendered."""
+        rays, bounds = rays.to(self.device), None if bounds is None else bounds.to(self.device)
+        count = SAMPLES_PER_PASS // self.config.field.samples
+        parts = [self.field.render(rays[at : at + count], encoded, bounds=bounds) for at in range(0, len(rays), count)]
+        return Rendering(*(torch.cat(outputs).cpu() for outputs in zip(*parts, strict=True)))
+
+    def forward(self, example: Example) -> dict[str, Tensor]:
+        """The losses of equation 2: three for each stage, and the field's."""
+        encoded = self.encode(example.sources)
+        center = tuple(at + shift for at, shift in zip(self.grid.center, example.grid_shift, strict=True))
+        trace = self.trace(encoded, replace(self.grid, center=center))
+        assignment = assign(trace.points, self.grid.points_per_scale, example.boxes)
+        losses = {
+            f"stage{index}_{name}": loss
+            for index, predictions in enumerate(trace.predictions)
+            for name, loss in detection_losses(predictions, trace.points, trace.seen, assignment).items()
+        }
+        rendering = self.field.render(example.targets.rays, encoded, seed=example.seed)
+        return losses | field_losses(rendering, example.targets)
+
+    def _autocast(self) -> torch.autocast:
+        return torch.autocast(self.device.type, torch.bfloat16, enabled=self.bfloat16)

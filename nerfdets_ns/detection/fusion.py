@@ -1,0 +1,49 @@
+"""From the views' features to one feature a point (NeRF-DetS, section 3.3)."""
+
+import torch
+import torch.nn.functional as F
+from jaxtyping import Float
+from torch import Tensor, nn
+
+from nerfdets_ns.detection.config import DetectorConfig
+from nerfdets_ns.detection.encoded import Encoded, strided_maps
+from nerfdets_ns.ops.lift import Lifted, Weighted, lift
+
+DISTANCE_UNIT_METRES = 8.0
+DISTANCE_GAIN = 30.0  # The paper's A.
+
+
+class MeanFusion(nn.Module):
+    def __init__(self, config: DetectorConfig) -> None:
+        super().__init__()
+
+    def forward(self, points: Float[Tensor, "point 3"], encoded: Encoded) -> Lifted:
+        return lift(points, encoded.cameras, [strided_maps(encoded.features)], "mean")
+
+
+class WeightedFusion(nn.Module):
+    """Multi-head weighted fusion.
+
+    The paper's one linear layer over [features, distance code] is split in two. Its feature half commutes with
+    bilinear sampling, so it runs on the 2D maps.
+    """
+
+    def __init__(self, config: DetectorConfig) -> None:
+        super().__init__()
+        self.heads = config.fusion_heads
+        self.distance_code = nn.Linear(1, config.distance_width)
+        self.input_widths = [config.width, config.distance_width]
+        self.linear = nn.Linear(sum(self.input_widths), config.width + self.heads)
+        with torch.no_grad():  # Equal logits: training starts from the mean.
+            self.linear.weight[-self.heads :] = 0
+            self.linear.bias[-self.heads :] = 0
+
+    def forward(self, points: Float[Tensor, "point 3"], encoded: Encoded) -> Lifted:
+        feature_weight, distance_weight = self.linear.weight.split(self.input_widths, dim=1)
+
+        def from_distance(distance: Float[Tensor, "*batch"]) -> Float[Tensor, "*batch channel"]:
+            code = torch.sin(DISTANCE_GAIN * self.distance_code(distance[..., None] / DISTANCE_UNIT_METRES))
+            return F.linear(code, distance_weight, self.linear.bias)
+
+        maps = strided_maps(F.linear(encoded.features, feature_weight))
+        return lift(points, encoded.cameras, [maps], Weighted(self.heads, from_distance))

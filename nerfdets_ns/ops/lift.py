@@ -1,0 +1,104 @@
+"""Lifting: the features of a 3D point, pooled over the views that see it."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+import torch
+from einops import einsum
+from jaxtyping import Float, Int
+from torch import Tensor
+
+from nerfdets_ns.geometry.cameras import Cameras, in_view, project
+from nerfdets_ns.ops.lookup import FeatureMaps, lookup, lookup_reference
+
+# Point-view pairs tested at once. This bounds memory, whatever the number of views and points.
+PAIRS_PER_CHUNK = 2**20
+
+
+@dataclass(frozen=True)
+class Weighted:
+    """NeRF-DetS equation 1. The last `heads` channels are logits, each for an equal share of the others."""
+
+    heads: int
+    from_distance: Callable[[Float[Tensor, "*batch"]], Float[Tensor, "*batch channel"]]
+    """What a point's distance to the camera adds to every channel."""
+
+
+Pooling = Literal["mean", "moments"] | Weighted
+"""`moments` gives the means of all channels, then their variances."""
+
+
+class Lifted(NamedTuple):
+    features: Float[Tensor, "point channel"]
+    """Zero for a point that no view sees."""
+    view_count: Int[Tensor, " point"]
+
+
+def lift(points: Float[Tensor, "point 3"], cameras: Cameras, maps: Sequence[FeatureMaps], pooling: Pooling) -> Lifted:
+    """Samples `maps`, joins their channels and pools over views. It touches only the pairs that are visible."""
+    chunks = points.split(max(1, PAIRS_PER_CHUNK // len(cameras)))
+    features, counts = zip(*(_lift_visible(chunk, cameras, maps, pooling) for chunk in chunks), strict=True)
+    return Lifted(_joined(features, dim=0), _joined(counts, dim=0))
+
+
+def lift_reference(
+    points: Float[Tensor, "point 3"], cameras: Cameras, maps: Sequence[FeatureMaps], pooling: Pooling
+) -> Lifted:
+    """`lift` as the papers write it, through one views x points x channels tensor."""
+    pixels, depth = project(points, cameras)
+    visible = in_view(pixels, depth, cameras)
+    samples = torch.cat([lookup_reference(one, pixels) for one in maps], dim=-1)
+    seen, count = visible[..., None], visible.sum(0)
+    if isinstance(pooling, Weighted):
+        samples = samples + pooling.from_distance((points - cameras.positions[:, None]).norm(dim=-1))
+        values, logits = _split_heads(samples, pooling.heads)
+        weights = logits.masked_fill(~seen, torch.finfo(logits.dtype).min).softmax(dim=0) * seen
+        fused = einsum(weights, values, "view point head, view point head channel -> point head channel")
+        return Lifted(fused.flatten(1), count)
+    divisor = count.clamp(min=1)[:, None]
+    mean = (samples * seen).sum(0) / divisor
+    if pooling == "mean":
+        return Lifted(mean, count)
+    return Lifted(torch.cat([mean, ((samples - mean).square() * seen).sum(0) / divisor], dim=-1), count)
+
+
+def _lift_visible(
+    points: Float[Tensor, "point 3"], cameras: Cameras, maps: Sequence[FeatureMaps], pooling: Pooling
+) -> Lifted:
+    all_pixels, depth = project(points, cameras)
+    view, point = in_view(all_pixels, depth, cameras).nonzero(as_tuple=True)
+    pixels = all_pixels[view, point]
+    samples = _joined([lookup(one, view, pixels) for one in maps], dim=-1)
+    count = point.bincount(minlength=len(points))
+
+    def total(values: Float[Tensor, "pair channel"]) -> Float[Tensor, "point channel"]:
+        return values.new_zeros(len(points), values.shape[1]).index_add_(0, point, values)
+
+    if isinstance(pooling, Weighted):
+        distance = (points.index_select(0, point) - cameras.positions[view]).norm(dim=-1)
+        values, logits = _split_heads(samples + pooling.from_distance(distance), pooling.heads)
+        highest = logits.new_zeros(len(points), pooling.heads).scatter_reduce_(
+            0, point[:, None].expand_as(logits), logits.detach(), "amax", include_self=False
+        )
+        weights = (logits - highest.index_select(0, point)).exp()
+        weights = weights / total(weights).index_select(0, point)
+        return Lifted(total((weights[..., None] * values).flatten(1)), count)
+    divisor = count.clamp(min=1)[:, None]
+    mean = total(samples) / divisor
+    if pooling == "mean":
+        return Lifted(mean, count)
+    return Lifted(torch.cat([mean, total(samples.square()) / divisor - mean.square()], dim=-1), count)
+
+
+def _split_heads(
+    samples: Float[Tensor, "*batch all"], heads: int
+) -> tuple[Float[Tensor, "*batch head channel"], Float[Tensor, "*batch head"]]:
+    width = samples.shape[-1] - heads
+    values, logits = samples.split([width, heads], dim=-1)
+    return values.unflatten(-1, (heads, width // heads)), logits
+
+
+def _joined(parts: Sequence[Tensor], dim: int) -> Tensor:
+    """`torch.cat`, which would copy a lone part."""
+    return parts[0] if len(parts) == 1 else torch.cat(list(parts), dim=dim)
