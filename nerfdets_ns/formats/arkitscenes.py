@@ -82,7 +82,8 @@ def _video(folder: Path) -> Finding:
 
 
 def _read_split_table(path: Path) -> list[SplitList]:
-    rows = read_columns(path, "video_id", "fold")
+    # A table that has been through pandas may give the ids as floats.
+    rows = [(video.removesuffix(".0"), fold) for video, fold in read_columns(path, "video_id", "fold")]
     return [
         SplitList(split, f"the {fold} fold of {path.name}", {video for video, its_fold in rows if its_fold == fold})
         for fold, split in FOLDS.items()

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import compress
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
@@ -89,7 +90,7 @@ def keep_posed(
             f"{source}: none of the {len(frames)} frames has a pose that is a finite rotation and translation. "
             "Restore the poses, or remove this scene."
         )
-    kept, lost = [frames[i] for i in np.flatnonzero(valid)], [names[i] for i in np.flatnonzero(~valid)]
+    kept, lost = list(compress(frames, valid)), list(compress(names, ~valid))
     return kept, poses[valid], lacking("valid pose", lost, len(frames))
 
 

@@ -56,10 +56,12 @@ def read_json(path: Path, schema: type[Schema], remedy: str = FETCH_AGAIN) -> Sc
     """The file's content, checked against a dataclass. Keys that the dataclass lacks are ignored."""
     import msgspec
 
+    data = read_text(path).encode()
     try:
-        return msgspec.json.decode(read_text(path), type=schema)
+        return msgspec.json.decode(data, type=schema)
     except (msgspec.DecodeError, RecursionError) as error:
-        raise DataError(f"{path}: {error}. {remedy}") from error
+        cause = re.sub(r"\(byte (\d+)\)", lambda at: _line_at(data, int(at[1])), str(error))
+        raise DataError(f"{path}: {cause}. {remedy}") from error
 
 
 def read_columns(path: Path, *columns: str) -> list[list[str]]:
@@ -123,3 +125,8 @@ def find_file(folders: Sequence[Path], *names: str) -> Path | None:
 def such_as(names: Sequence[str]) -> str:
     """A few of the names, for a message."""
     return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")
+
+
+def _line_at(data: bytes, offset: int) -> str:
+    line = data.count(b"\n", 0, offset) + 1
+    return f"in line {line}, at `{data[offset : offset + 12].decode(errors='replace').strip()}`"

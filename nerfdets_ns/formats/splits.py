@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import get_args
 
 from nerfdets_ns.formats.reading import read_text, such_as
 from nerfdets_ns.scene import Split
@@ -25,19 +26,19 @@ def read_split_list(path: Path, split: Split) -> SplitList:
 
 def assign_splits(ids: Sequence[str], lists: Sequence[SplitList]) -> tuple[dict[str, Split | None], list[str]]:
     """Each scene's split, and any problems. A scene that the lists leave out is never trained or validated on."""
-    train, val, test = (
-        {name.lower() for each in lists if each.split == split for name in each.ids}
-        for split in ("train", "val", "test")
-    )
     official = any(each.split != "test" for each in lists)
-    # Later ones win, so that a scene which is listed twice is kept out of training.
-    known: dict[str, Split] = dict.fromkeys(train, "train") | dict.fromkeys(val, "val") | dict.fromkeys(test, "test")
+    train = {name.lower() for each in lists if each.split == "train" for name in each.ids}
+    # Test outranks val and val outranks train, so that a scene which is listed twice is kept out of training.
+    ranked = sorted(lists, key=lambda each: get_args(Split).index(each.split))
+    known: dict[str, Split] = {name.lower(): each.split for each in ranked for name in each.ids}
     problems = []
     if official and (unlisted := [name for name in ids if name.lower() not in known]):
         problems.append(f"Scenes in no split list count as test scenes: {such_as(unlisted)}.")
     if repeated := [name for name in ids if name.lower() in train and known[name.lower()] != "train"]:
         problems.append(f"Scenes listed for both training and evaluation are not trained on: {such_as(repeated)}.")
-    return {name: known.get(name.lower(), "test" if official else None) for name in ids}, problems
+    default: Split | None = "test" if official else None
+    splits: dict[str, Split | None] = {name: known.get(name.lower(), default) for name in ids}
+    return splits, problems
 
 
 def missing_scenes(ids: Collection[str], lists: Sequence[SplitList]) -> list[str]:
