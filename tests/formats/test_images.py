@@ -1,0 +1,41 @@
+import struct
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from nerfdets_ns.formats import images
+from nerfdets_ns.scene import DataError
+from tests.formats.writers import color, encoded
+
+
+@pytest.mark.parametrize(("suffix", "error"), [(".png", 0), (".jpg", 8)])
+def test_colour_one_pixel_wide_survives_writing(tmp_path, suffix, error):
+    image = color(0)
+    image[:, ::2] = (200, 30, 30)
+    images.write_image(tmp_path / f"image{suffix}", image)
+    assert_allclose(images.read_color(tmp_path / f"image{suffix}").astype(int), image, atol=error)
+
+
+def test_depth_keeps_millimetres_and_what_does_not_fit_becomes_unknown(tmp_path):
+    images.write_image(tmp_path / "depth.png", images.to_millimetres(np.array([[1.2344, 65.535, 66, -1, np.nan]])))
+    assert_array_equal(images.read_depth(tmp_path / "depth.png"), [[1234, 65535, 0, 0, 0]])
+
+
+def test_an_exif_turn_is_not_applied():
+    exif = b"Exif\0\0II*\0" + struct.pack("<IHHHIII", 8, 1, 0x112, 3, 1, 6, 0)
+    plain = encoded(color(0), ".jpg")
+    turned = plain[:2] + b"\xff\xe1" + struct.pack(">H", len(exif) + 2) + exif + plain[2:]
+    assert images.decode_color(turned, "photo").shape == color(0).shape
+
+
+@pytest.mark.parametrize("decode", [images.decode_color, images.decode_depth])
+@pytest.mark.parametrize("data", [b"", b"<html>", encoded(color(0), ".png")[:60]], ids=["empty", "page", "cut"])
+def test_undecodable_data_is_named(decode, data):
+    with pytest.raises(DataError, match="frame 7"):
+        decode(data, "frame 7")
+
+
+def test_a_picture_is_not_taken_for_depth():
+    with pytest.raises(DataError, match="16-bit"):
+        images.decode_depth(encoded(color(0), ".png"), "depth")
