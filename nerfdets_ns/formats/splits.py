@@ -36,8 +36,8 @@ def assign_splits(ids: Sequence[str], lists: Sequence[SplitList]) -> tuple[dict[
         problems.append(f"Scenes in no split list count as test scenes: {such_as(unlisted)}.")
     if repeated := [name for name in ids if name.lower() in train and known[name.lower()] != "train"]:
         problems.append(f"Scenes listed for both training and evaluation are not trained on: {such_as(repeated)}.")
-    default: Split | None = "test" if official else None
-    splits: dict[str, Split | None] = {name: known.get(name.lower(), default) for name in ids}
+    splits: dict[str, Split | None] = dict.fromkeys(ids, "test" if official else None)
+    splits.update((name, known[name.lower()]) for name in ids if name.lower() in known)
     return splits, problems
 
 
