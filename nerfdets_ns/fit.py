@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import torch
 from torch import Tensor, nn
@@ -57,6 +57,10 @@ class Fitter:
         groups = [{"params": others}, {"params": backbone}]
         self.optimizer = torch.optim.AdamW(groups, weight_decay=recipe.weight_decay, fused=True)
         self.device = others[0].device
+
+    def resume(self, saved: dict[str, Any]) -> None:
+        """Takes the moments from an optimiser's `state_dict`. The settings stay the recipe's."""
+        self.optimizer.load_state_dict(self.optimizer.state_dict() | {"state": saved["state"]})
 
     def step(self, step: int, batch: Sequence[Example]) -> dict[str, float]:
         """One update. It returns the mean losses. If the gradient is not finite, the network stays as it was."""

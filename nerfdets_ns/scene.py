@@ -2,7 +2,7 @@
 
 import zlib
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Literal, Protocol
@@ -14,13 +14,10 @@ from torch import Tensor
 
 from nerfdets_ns.geometry.boxes import Boxes
 from nerfdets_ns.geometry.cameras import Cameras, Rays
+from nerfdets_ns.messages import DataError
 
 Split = Literal["train", "val", "test"]
 SplitChoice = Literal["train", "val", "test", "all"]
-
-
-class DataError(Exception):
-    """Input that cannot be used. The message names the file, the cause and the remedy."""
 
 
 @dataclass(frozen=True)
@@ -32,20 +29,23 @@ class Views:
     """RGB."""
     depth: Float[Tensor, "view height width"] | None = None
     """z-depth in metres, 0 where unknown."""
+    fixed_grid: bool = False
+    """As for `Room`."""
 
     def __len__(self) -> int:
         return len(self.images)
 
     def __getitem__(self, views: list[int] | slice | Tensor) -> "Views":
-        return Views(self.cameras[views], self.images[views], None if self.depth is None else self.depth[views])
+        return self._with(self.cameras[views], lambda pixels: pixels[views])
 
     def to(self, device: torch.device | str) -> "Views":
-        return Views(
-            self.cameras.to(device), self.images.to(device), None if self.depth is None else self.depth.to(device)
-        )
+        return self._with(self.cameras.to(device), lambda pixels: pixels.to(device))
 
     def mirrored(self) -> "Views":
-        return Views(self.cameras.mirrored(), self.images.flip(-1), None if self.depth is None else self.depth.flip(-1))
+        return self._with(self.cameras.mirrored(), lambda pixels: pixels.flip(-1))
+
+    def _with(self, cameras: Cameras, change: Callable[[Tensor], Tensor]) -> "Views":
+        return Views(cameras, change(self.images), None if self.depth is None else change(self.depth), self.fixed_grid)
 
 
 class Frames(Protocol):
@@ -92,6 +92,8 @@ class Room:
     """What the reader added to the file's principal point: 0.5 where the format centres pixels on integers."""
     problems: tuple[str, ...] = ()
     """Faults that the reader worked around, a sentence each."""
+    fixed_grid: bool = False
+    """Whether the detector's grid stays as the papers have it, as on ScanNet, or grows to hold all that was filmed."""
 
     @cached_property
     def cameras(self) -> Cameras:
@@ -150,11 +152,17 @@ class Dataset:
         # The draw depends on the name alone, so a room stays on its side when the data set grows.
         draw = {name: zlib.crc32(name.encode(errors="replace")) % 1000 for name in spare}
         ranked = sorted(spare, key=draw.__getitem__)
-        held_out = [name for name in ranked[:-1] if draw[name] < 100] or ranked[:1]
-        return splits | dict.fromkeys(held_out, "val")
+        held_out = {name for name in ranked[:-1] if draw[name] < 100} or ranked[:1]
+        return {name: "val" if name in held_out else split for name, split in splits.items()}
 
     def select(self, split: SplitChoice) -> list[RoomEntry]:
         return [entry for entry in self.entries if split in ("all", self.splits[entry.id])]
+
+    def require(self, split: SplitChoice, remedy: str) -> list[RoomEntry]:
+        if entries := self.select(split):
+            return entries
+        present = " and ".join(sorted(set(self.splits.values())))
+        raise DataError(f"{self.path} has no {split} scenes, only {present} ones. {remedy}")
 
 
 @dataclass(frozen=True)
@@ -178,11 +186,13 @@ class Example:
     sources: Views
     targets: RayTargets
     boxes: Boxes
+    focus: tuple[float, float] = (0.0, 0.0)
+    """A room may be larger than the grid, and training then sees the part around this place."""
     grid_shift: tuple[float, float, float] = (0.0, 0.0, 0.0)
     seed: int | None = None
     """Seeds the jitter of samples along the rays. None turns the jitter off."""
 
     def to(self, device: torch.device | str) -> "Example":
-        return Example(
-            self.sources.to(device), self.targets.to(device), self.boxes.to(device), self.grid_shift, self.seed
+        return replace(
+            self, sources=self.sources.to(device), targets=self.targets.to(device), boxes=self.boxes.to(device)
         )

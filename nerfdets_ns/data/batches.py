@@ -8,7 +8,8 @@ import numpy as np
 
 from nerfdets_ns.data.cache import FrameCache
 from nerfdets_ns.data.examples import Sampling, draw_example
-from nerfdets_ns.scene import DataError, Example, RoomEntry
+from nerfdets_ns.messages import DataError
+from nerfdets_ns.scene import Example, RoomEntry
 
 log = logging.getLogger(__name__)
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import io
+import os
 import shutil
 import zipfile
 from collections.abc import Iterator, Sequence
@@ -16,19 +17,24 @@ import torch
 
 from nerfdets_ns.data.frames import Frame, ImageSize, load_views, spread_evenly, stack_frames
 from nerfdets_ns.formats.files import atomic_path
-from nerfdets_ns.formats.images import decode_color, decode_depth, encode_image
+from nerfdets_ns.formats.images import decode_color, decode_depth, encode_image, to_metres, to_millimetres
 from nerfdets_ns.geometry.boxes import Boxes
 from nerfdets_ns.geometry.cameras import Cameras
-from nerfdets_ns.scene import DataError, RoomEntry, Views
+from nerfdets_ns.messages import DataError
+from nerfdets_ns.scene import RoomEntry, Views
 
 VERSION = 1
-DEPTH_UNITS_PER_METRE = 1000
 
 
 def default_cache_folder() -> Path:
     from platformdirs import user_cache_path
 
-    return user_cache_path("nerfdets-ns") / "frames"
+    return Path(os.environ.get("NERFDETS_CACHE") or user_cache_path("nerfdets-ns")).expanduser() / "frames"
+
+
+def cache_key(entry: RoomEntry) -> str:
+    """A name that changes whenever the room's files do."""
+    return _digest((_location(entry), _fingerprint(entry.sources)))
 
 
 @dataclass(frozen=True)
@@ -41,10 +47,13 @@ class CachedRoom:
     boxes: Boxes | None
     classes: tuple[str, ...]
     has_depth: bool
+    fixed_grid: bool
 
     def load(self, indices: Sequence[int]) -> Views:
         with _opened(self.path) as archive:
-            return stack_frames(self.cameras[indices], [self._frame(archive, index) for index in indices])
+            return stack_frames(
+                self.cameras[indices], [self._frame(archive, index) for index in indices], self.fixed_grid
+            )
 
     def load_all(self) -> Views:
         return self.load(range(len(self.cameras)))
@@ -59,7 +68,7 @@ class CachedRoom:
         color = decode_color(archive.read(f"color/{index}"), self.path)
         if not self.has_depth:
             return color, None
-        return color, decode_depth(archive.read(f"depth/{index}"), self.path) / np.float32(DEPTH_UNITS_PER_METRE)
+        return color, to_metres(decode_depth(archive.read(f"depth/{index}"), self.path))
 
 
 @dataclass(frozen=True)
@@ -72,7 +81,7 @@ class FrameCache:
 
     def room(self, entry: RoomEntry) -> CachedRoom:
         """The stored room. It is made first if it is absent, or if its sources have changed."""
-        path, fingerprint = self._path(entry), _fingerprint(entry.sources)
+        path, fingerprint = self._path(entry), _fingerprint(entry.sources).encode()
         if _stored_fingerprint(path) != fingerprint:
             self._store(entry, path, fingerprint)
         with _opened(path) as archive:
@@ -82,7 +91,15 @@ class FrameCache:
         boxes = None
         if "label" in arrays:
             boxes = Boxes.of(arrays["center"], arrays["size"], arrays["label"], arrays["yaw"]).to(torch.float32)
-        return CachedRoom(entry.id, path, cameras, boxes, tuple(arrays["classes"].tolist()), bool(arrays["has_depth"]))
+        return CachedRoom(
+            entry.id,
+            path,
+            cameras,
+            boxes,
+            tuple(arrays["classes"].tolist()),
+            bool(arrays["has_depth"]),
+            bool(arrays["fixed_grid"]),
+        )
 
     def bytes_to_come(self, entries: Sequence[RoomEntry]) -> int:
         """An estimate of what the rooms that are not yet stored will take. It stores a few to find out."""
@@ -96,8 +113,8 @@ class FrameCache:
         return int(np.mean(sizes) * (len(absent) - len(sizes))) if sizes else 0
 
     def _path(self, entry: RoomEntry) -> Path:
-        key = (VERSION, str(entry.sources[0]), entry.id, astuple(self.size), self.max_frames, self.codec)
-        return self.folder / f"{hashlib.sha256(ascii(key).encode()).hexdigest()[:24]}.zip"
+        """Changed sources keep the name, so the new file replaces the stale one."""
+        return self.folder / f"{_digest((_location(entry), astuple(self.size), self.max_frames, self.codec))}.zip"
 
     def _store(self, entry: RoomEntry, path: Path, fingerprint: bytes) -> None:
         room = entry.open()
@@ -108,6 +125,7 @@ class FrameCache:
             "image_size": (views.cameras.width, views.cameras.height),
             "classes": room.classes,
             "has_depth": views.depth is not None,
+            "fixed_grid": room.fixed_grid,
             **({} if room.boxes is None else vars(room.boxes)),
         }
         with atomic_path(path) as partial, zipfile.ZipFile(partial, "w") as archive:
@@ -117,8 +135,7 @@ class FrameCache:
             for index, image in enumerate(views.images):
                 archive.writestr(f"color/{index}", encode_image(image.permute(1, 2, 0).numpy(), self.codec))
             for index, depth in enumerate(() if views.depth is None else views.depth):
-                units = (depth * DEPTH_UNITS_PER_METRE).round().clamp(max=2**16 - 1).numpy().astype(np.uint16)
-                archive.writestr(f"depth/{index}", encode_image(units, ".png"))
+                archive.writestr(f"depth/{index}", encode_image(to_millimetres(depth.numpy()), ".png"))
 
 
 def require_free_space(folder: Path, needed_bytes: int) -> None:
@@ -150,11 +167,17 @@ def _stored_fingerprint(path: Path) -> bytes | None:
         return None
 
 
+def _location(entry: RoomEntry) -> tuple[object, ...]:
+    return VERSION, entry.id, *map(str, entry.sources[:1])
+
+
 @cache
-def _fingerprint(sources: tuple[Path, ...]) -> bytes:
+def _fingerprint(sources: tuple[Path, ...]) -> str:
     """Changes with the name, size or date of any source file. A process looks at each room's files once."""
-    digest = hashlib.sha256()
-    for file in sorted(file for source in sources for file in (source, *source.rglob("*")) if file.is_file()):
-        status = file.stat()
-        digest.update(ascii((file.name, status.st_size, status.st_mtime_ns)).encode())
-    return digest.hexdigest().encode()
+    outermost = [source for source in sources if source.is_symlink() or not set(source.parents) & set(sources)]
+    files = sorted(file for source in outermost for file in (source, *source.rglob("*")) if file.is_file())
+    return _digest([(file.name, (status := file.stat()).st_size, status.st_mtime_ns) for file in files])
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(ascii(value).encode()).hexdigest()[:24]

@@ -1,13 +1,13 @@
 """Drawing one training example from a room: its views, its rays and the augmentation."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
 
 from nerfdets_ns.geometry.boxes import Boxes
-from nerfdets_ns.geometry.cameras import rays_through
+from nerfdets_ns.geometry.cameras import floor_in_sight, rays_through
 from nerfdets_ns.scene import Example, RayTargets, Views
 
 
@@ -42,21 +42,31 @@ def draw_example(
     if sampling.flip and random.random() < 0.5:
         views, boxes = views.mirrored(), boxes.mirrored()
     shift_x, shift_y = random.normal(0, sampling.grid_jitter, 2).tolist()
-    sources = views[target_count:] if len(views) > 1 else views
-    targets = draw_rays(views[:target_count], sampling, random)
-    return Example(sources, targets, boxes, (shift_x, shift_y, 0.0), seed=int(random.integers(2**63)))
+    sources = replace(views[target_count:] if len(views) > 1 else views, depth=None)  # Depth is never an input.
+    targets = draw_rays(views[:target_count], sampling.rays, sampling.ray_border, random, shift=sampling.ray_shift)
+    focus = _draw_focus(views, boxes, random)
+    return Example(sources, targets, boxes, focus, (shift_x, shift_y, 0.0), seed=int(random.integers(2**63)))
 
 
-def draw_rays(views: Views, sampling: Sampling, random: np.random.Generator) -> RayTargets:
+def _draw_focus(views: Views, boxes: Boxes, random: np.random.Generator) -> tuple[float, float]:
+    """Half of the time an object, and otherwise anywhere in sight, so that the network learns empty space too."""
+    if len(boxes) and random.random() < 0.5:
+        x, y, _ = boxes.center[random.integers(len(boxes))].tolist()
+    else:
+        x, y = random.uniform(*floor_in_sight(views.cameras).numpy()).tolist()
+    return x, y
+
+
+def draw_rays(views: Views, count: int, border: int, random: np.random.Generator, *, shift: float = 0.0) -> RayTargets:
     """Rays through distinct pixels, and through those with known depth if there are any."""
     cameras = views.cameras
-    border = min(sampling.ray_border, cameras.width // 4, cameras.height // 4)
+    border = min(border, cameras.width // 4, cameras.height // 4)
     eligible = np.zeros((len(views), cameras.height, cameras.width), dtype=bool)
     eligible[:, border : cameras.height - border, border : cameras.width - border] = True
     depth = torch.zeros(eligible.shape) if views.depth is None else views.depth
     measured = eligible & (depth.numpy() > 0)
     candidates = np.flatnonzero(measured if measured.any() else eligible)
-    drawn = random.choice(candidates, min(sampling.rays, len(candidates)), replace=False)
+    drawn = random.choice(candidates, min(count, len(candidates)), replace=False)
     view, row, column = (torch.from_numpy(axis) for axis in np.unravel_index(drawn, eligible.shape))
-    rays = rays_through(torch.stack([column, row], dim=-1) + 0.5 + sampling.ray_shift, view, cameras)
+    rays = rays_through(torch.stack([column, row], dim=-1) + 0.5 + shift, view, cameras)
     return RayTargets(rays, views.images[view, :, row, column] / 255, depth[view, row, column])

@@ -10,7 +10,8 @@ import torch
 from jaxtyping import Float, UInt8
 
 from nerfdets_ns.geometry.cameras import Cameras
-from nerfdets_ns.scene import DataError, Room, Views
+from nerfdets_ns.messages import DataError
+from nerfdets_ns.scene import Room, Views
 
 Frame = tuple[UInt8[np.ndarray, "height width 3"], Float[np.ndarray, "height width"] | None]
 
@@ -44,16 +45,17 @@ def load_views(room: Room, indices: Sequence[int], size: ImageSize) -> Views:
     cameras = size.fit(room.cameras[indices])
     # Decoding and resizing release the interpreter's lock.
     with ThreadPoolExecutor(torch.get_num_threads()) as pool:
-        return stack_frames(cameras, list(pool.map(lambda index: _load_frame(room, index, size, cameras), indices)))
+        frames = list(pool.map(lambda index: _load_frame(room, index, size, cameras), indices))
+    return stack_frames(cameras, frames, room.fixed_grid)
 
 
-def stack_frames(cameras: Cameras, frames: Sequence[Frame]) -> Views:
+def stack_frames(cameras: Cameras, frames: Sequence[Frame], fixed_grid: bool) -> Views:
     images = torch.from_numpy(np.stack([color for color, _ in frames])).permute(0, 3, 1, 2)
     if all(depth is None for _, depth in frames):
-        return Views(cameras, images)
+        return Views(cameras, images, None, fixed_grid)
     unknown = np.zeros((cameras.height, cameras.width), np.float32)
     depths = np.stack([unknown if depth is None else depth for _, depth in frames], dtype=np.float32)
-    return Views(cameras, images, torch.from_numpy(depths))
+    return Views(cameras, images, torch.from_numpy(depths), fixed_grid)
 
 
 def _load_frame(room: Room, index: int, size: ImageSize, resized: Cameras) -> Frame:

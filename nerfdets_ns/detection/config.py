@@ -7,8 +7,8 @@ from typing import Literal
 from nerfdets_ns.data.examples import Sampling
 from nerfdets_ns.data.frames import ImageSize
 from nerfdets_ns.fit import Recipe
+from nerfdets_ns.messages import DataError
 from nerfdets_ns.ops.resnet import ResNetName
-from nerfdets_ns.scene import DataError
 
 MAX_GRID_POINTS = 2**22
 MAX_IMAGE_SIDE = 4096

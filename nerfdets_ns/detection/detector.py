@@ -1,7 +1,7 @@
 """The one detector behind every method: NeRF-DetS, figure 2."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import torch
 import torch.nn.functional as F
@@ -20,9 +20,9 @@ from nerfdets_ns.detection.neck import UNet, conv_block
 from nerfdets_ns.detection.released import ReleasedField, ReleasedFusion
 from nerfdets_ns.detection.resample import Offsets
 from nerfdets_ns.geometry.boxes import Boxes
-from nerfdets_ns.geometry.cameras import Rays
+from nerfdets_ns.geometry.cameras import Rays, floor_in_sight
 from nerfdets_ns.ops.resnet import ResNet, normalize
-from nerfdets_ns.scene import Example, Views
+from nerfdets_ns.scene import Example, Room, Views
 
 FUSIONS = {"weighted": WeightedFusion, "mean": MeanFusion, "released": ReleasedFusion}
 SCORING_MIN_SCORE = 0.01
@@ -59,7 +59,7 @@ class Detector(nn.Module):
     def __init__(self, config: DetectorConfig, classes: Sequence[str], oriented: bool) -> None:
         super().__init__()
         self.config, self.classes, self.oriented = config, tuple(classes), oriented
-        self.bfloat16 = False
+        self.use_bfloat16 = False
         """Whether the 2D and 3D convolutional networks run in bfloat16. Geometry never does."""
         self.grid = Grid(config.grid, config.grid_extent, config.grid_center)
         self.backbone = ResNet(config.backbone, config.backbone_stages, config.frozen_stages)
@@ -89,7 +89,10 @@ class Detector(nn.Module):
 
         per_pass = max(1, PIXELS_PER_PASS.get(self.device.type, 0) // (padded_width * padded_height))
         features = torch.cat([features_of(few) for few in colors.split(per_pass)])
-        return Encoded(views.cameras, colors, features, self.field.mapping(features))
+        return Encoded(views.cameras, colors, features, self.field.mapping(features), self.grid_for(views))
+
+    def grid_for(self, room: Views | Room) -> Grid:
+        return self.grid if room.fixed_grid else self.grid.covering(floor_in_sight(room.cameras))
 
     def trace(self, encoded: Encoded, grid: Grid) -> Trace:
         points = grid.points().to(self.device)
@@ -112,8 +115,8 @@ class Detector(nn.Module):
     @torch.no_grad()
     def detect(self, encoded: Encoded, min_score: float = SCORING_MIN_SCORE) -> Boxes:
         """The last stage's boxes, best first, on the CPU."""
-        trace = self.trace(encoded, self.grid)
-        sizes, nms_iou = self.grid.points_per_scale, self.config.nms_iou
+        trace = self.trace(encoded, encoded.grid)
+        sizes, nms_iou = encoded.grid.points_per_scale, self.config.nms_iou
         return decode(trace.predictions[-1], trace.points, trace.seen, sizes, min_score, nms_iou).to("cpu")
 
     @torch.no_grad()
@@ -127,8 +130,9 @@ class Detector(nn.Module):
     def forward(self, example: Example) -> dict[str, Tensor]:
         """The losses of equation 2: three for each stage, and the field's."""
         encoded = self.encode(example.sources)
-        center = tuple(at + shift for at, shift in zip(self.grid.center, example.grid_shift, strict=True))
-        trace = self.trace(encoded, replace(self.grid, center=center))
+        # A window of the usual size keeps the cost of a step the same in any room.
+        window = self.grid.window(encoded.grid.bounds[:, :2], example.focus)
+        trace = self.trace(encoded, window.shifted(example.grid_shift))
         assignment = assign(trace.points, self.grid.points_per_scale, example.boxes)
         losses = {
             f"stage{index}_{name}": loss
@@ -139,4 +143,4 @@ class Detector(nn.Module):
         return losses | field_losses(rendering, example.targets)
 
     def _autocast(self) -> torch.autocast:
-        return torch.autocast(self.device.type, torch.bfloat16, enabled=self.bfloat16)
+        return torch.autocast(self.device.type, torch.bfloat16, enabled=self.use_bfloat16)

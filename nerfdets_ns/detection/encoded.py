@@ -6,6 +6,7 @@ from jaxtyping import Float
 from torch import Tensor
 
 from nerfdets_ns.detection.fpn import STRIDE
+from nerfdets_ns.detection.grid import Grid
 from nerfdets_ns.geometry.cameras import Cameras
 from nerfdets_ns.ops.lookup import FeatureMaps
 
@@ -18,9 +19,13 @@ class Encoded:
     colors: Float[Tensor, "view height width 3"]
     features: Float[Tensor, "view map_height map_width channel"]
     field_features: Float[Tensor, "view map_height map_width field_channel"]
+    grid: Grid
+    """Where to look for objects."""
 
     def __getitem__(self, views: list[int]) -> "Encoded":
-        return Encoded(self.cameras[views], self.colors[views], self.features[views], self.field_features[views])
+        return Encoded(
+            self.cameras[views], self.colors[views], self.features[views], self.field_features[views], self.grid
+        )
 
 
 def strided_maps(features: Float[Tensor, "view map_height map_width channel"]) -> FeatureMaps:

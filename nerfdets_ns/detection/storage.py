@@ -11,7 +11,7 @@ from nerfdets_ns.detection.detector import Detector
 from nerfdets_ns.detection.released_weights import convert_released
 from nerfdets_ns.formats.scannet_labels import CLASSES as SCANNET_CLASSES
 from nerfdets_ns.formats.weights import find_weights, read_checkpoint, read_weights, write_weights
-from nerfdets_ns.scene import DataError
+from nerfdets_ns.messages import DataError
 
 
 @dataclass(frozen=True)

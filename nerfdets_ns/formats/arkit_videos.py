@@ -14,7 +14,8 @@ from nerfdets_ns.formats.images import read_color
 from nerfdets_ns.formats.placement import estimate_origin, estimate_quarter_turns
 from nerfdets_ns.formats.reading import FETCH_AGAIN, numbered_files, parse_numbers, read_json, read_text, such_as
 from nerfdets_ns.geometry.boxes import Boxes
-from nerfdets_ns.scene import DataError, Room
+from nerfdets_ns.messages import DataError
+from nerfdets_ns.scene import Room
 
 CLASSES = (
     *("cabinet", "refrigerator", "shelf", "stove", "bed", "sink", "washer", "toilet", "bathtub"),

@@ -8,7 +8,8 @@ from nerfdets_ns.formats.arkit_videos import CLASSES, COLOR, DEPTH, INTRINSICS, 
 from nerfdets_ns.formats.findings import Finding, summarise
 from nerfdets_ns.formats.reading import find_file, names_in, read_columns, subfolders, such_as, upwards
 from nerfdets_ns.formats.splits import SplitList, assign_splits, missing_scenes
-from nerfdets_ns.scene import DataError, Dataset, RoomEntry, Split
+from nerfdets_ns.messages import DataError
+from nerfdets_ns.scene import Dataset, RoomEntry, Split
 
 DOWNLOADS = ("3dod", "raw")
 FOLDS: dict[str, Split] = {"training": "train", "validation": "val"}

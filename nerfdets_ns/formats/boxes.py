@@ -9,7 +9,7 @@ from typing import Any
 from nerfdets_ns.formats.files import atomic_path
 from nerfdets_ns.formats.reading import read_json
 from nerfdets_ns.geometry.boxes import Boxes
-from nerfdets_ns.scene import DataError
+from nerfdets_ns.messages import DataError
 
 BOXES_FILE = "boxes.json"
 VERSION = 1

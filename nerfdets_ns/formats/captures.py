@@ -16,7 +16,8 @@ from nerfdets_ns.formats.images import encode_image, to_millimetres
 from nerfdets_ns.formats.placement import estimate_origin, estimate_quarter_turns
 from nerfdets_ns.formats.reading import read_json, subfolders, such_as
 from nerfdets_ns.geometry.boxes import Boxes
-from nerfdets_ns.scene import DataError, Dataset, Room, RoomEntry
+from nerfdets_ns.messages import DataError
+from nerfdets_ns.scene import Dataset, Room, RoomEntry
 
 TRANSFORMS_FILE = "transforms.json"
 PINHOLE_MODELS = ("PINHOLE", "SIMPLE_PINHOLE", "OPENCV", "RADIAL", "SIMPLE_RADIAL")

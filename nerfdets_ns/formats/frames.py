@@ -13,7 +13,8 @@ from jaxtyping import Bool, Float, UInt8
 from nerfdets_ns.formats.images import read_color, read_depth, to_metres
 from nerfdets_ns.formats.reading import such_as
 from nerfdets_ns.geometry.cameras import Cameras
-from nerfdets_ns.scene import DataError, Frames
+from nerfdets_ns.messages import DataError
+from nerfdets_ns.scene import Frames
 
 Item = TypeVar("Item")
 

@@ -9,7 +9,7 @@ from jaxtyping import Float, Integer, UInt8, UInt16
 
 from nerfdets_ns.formats.files import atomic_path
 from nerfdets_ns.formats.reading import read_bytes
-from nerfdets_ns.scene import DataError
+from nerfdets_ns.messages import DataError
 
 MILLIMETRES_PER_METRE = 1000
 

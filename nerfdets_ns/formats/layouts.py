@@ -8,7 +8,8 @@ from nerfdets_ns.formats.arkitscenes import find_arkitscenes
 from nerfdets_ns.formats.captures import find_captures
 from nerfdets_ns.formats.reading import accessing
 from nerfdets_ns.formats.scannet import find_scannet
-from nerfdets_ns.scene import DataError, Dataset
+from nerfdets_ns.messages import DataError
+from nerfdets_ns.scene import Dataset
 
 Layout = Literal["scannetv2", "arkitscenes", "captures"]
 

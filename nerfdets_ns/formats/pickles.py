@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from nerfdets_ns.formats.reading import parsing
-from nerfdets_ns.scene import DataError
+from nerfdets_ns.messages import DataError
 
 # NumPy 1 and 2 keep these functions in different modules, but each can be asked how it would pickle an array.
 _NUMPY_BUILDERS = {

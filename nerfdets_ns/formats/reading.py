@@ -12,7 +12,7 @@ from typing import TypeVar
 import numpy as np
 from jaxtyping import Float
 
-from nerfdets_ns.scene import DataError
+from nerfdets_ns.messages import DataError
 
 Schema = TypeVar("Schema")
 

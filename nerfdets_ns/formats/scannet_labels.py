@@ -10,7 +10,7 @@ from jaxtyping import Float
 
 from nerfdets_ns.formats.reading import FETCH_AGAIN, parsing, read_columns, read_json, such_as
 from nerfdets_ns.geometry.boxes import Boxes
-from nerfdets_ns.scene import DataError
+from nerfdets_ns.messages import DataError
 
 LABEL_TABLE = "scannetv2-labels.combined.tsv"
 NYU40_IDS = {

@@ -13,7 +13,8 @@ from nerfdets_ns.formats.reading import FETCH_AGAIN, numbered_files, parse_numbe
 from nerfdets_ns.formats.scannet_labels import CLASSES, MeshLabels, read_mesh_boxes
 from nerfdets_ns.formats.sens import read_sens
 from nerfdets_ns.geometry.boxes import Boxes
-from nerfdets_ns.scene import DataError, Room
+from nerfdets_ns.messages import DataError
+from nerfdets_ns.scene import Room
 
 EXPORT_PARTS = ("color", "pose", "intrinsic/intrinsic_color.txt")
 EXPORT_DEPTH = "depth"
@@ -74,7 +75,14 @@ def aligned_room(
     if alignment is not None:
         cameras = replace(cameras, world_from_camera=torch.tensor(alignment) @ cameras.world_from_camera)
     return Room(
-        name, CLASSES, footage.frames, cameras, boxes, pixel_shift=HALF_PIXEL, problems=(*footage.problems, *problems)
+        name,
+        CLASSES,
+        footage.frames,
+        cameras,
+        boxes,
+        pixel_shift=HALF_PIXEL,
+        fixed_grid=True,
+        problems=(*footage.problems, *problems),
     )
 
 

@@ -12,7 +12,7 @@ from jaxtyping import Float, UInt8
 from nerfdets_ns.formats.frames import HALF_PIXEL, Footage, keep_posed, make_cameras
 from nerfdets_ns.formats.images import decode_color
 from nerfdets_ns.formats.reading import FETCH_AGAIN, accessing, parsing
-from nerfdets_ns.scene import DataError
+from nerfdets_ns.messages import DataError
 
 VERSION = 4
 MAX_NAME_BYTES = 4096

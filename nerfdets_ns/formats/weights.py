@@ -11,7 +11,7 @@ from safetensors.torch import save_file
 from torch import Tensor
 
 from nerfdets_ns.formats.files import atomic_path
-from nerfdets_ns.scene import DataError
+from nerfdets_ns.messages import DataError
 
 VERSION = 1
 RUN_WEIGHTS = "weights.safetensors"

@@ -9,6 +9,7 @@ from jaxtyping import Bool, Float, Int
 from torch import Tensor
 
 MIN_DEPTH_METRES = 1e-6
+SIGHT_METRES = 4.0
 
 
 @dataclass(frozen=True)
@@ -106,6 +107,14 @@ def in_view(
     """Whether projected points lie before the camera and within its image. Occlusion plays no part."""
     u, v = pixels.unbind(-1)
     return (depth > MIN_DEPTH_METRES) & (u >= 0) & (u <= cameras.width) & (v >= 0) & (v <= cameras.height)
+
+
+def floor_in_sight(cameras: Cameras) -> Float[Tensor, "2 2"]:
+    """The least and greatest x and y of the cameras and of what they face, up to the floor or a room's length away."""
+    forward = cameras.world_from_camera[:, :3, 2]
+    reach = (cameras.positions[:, 2] / (-forward[:, 2]).clamp(min=1e-3)).clamp(0, SIGHT_METRES)
+    places = torch.cat([cameras.positions, cameras.positions + reach[:, None] * forward])[:, :2]
+    return torch.stack(places.aminmax(dim=0))
 
 
 def rays_through(pixels: Float[Tensor, "ray 2"], views: Int[Tensor, " ray"], cameras: Cameras) -> Rays:

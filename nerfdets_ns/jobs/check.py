@@ -8,23 +8,29 @@ import torch
 from nerfdets_ns.formats.boxes import box_records
 from nerfdets_ns.formats.layouts import open_scenes
 from nerfdets_ns.formats.reading import such_as
+from nerfdets_ns.geometry.boxes import Boxes
 from nerfdets_ns.geometry.cameras import in_view, project
-from nerfdets_ns.scene import DataError, Room, RoomEntry, Split, SplitChoice
+from nerfdets_ns.jobs.common import write_frames
+from nerfdets_ns.messages import DataError
+from nerfdets_ns.scene import Room, RoomEntry, Split, SplitChoice
 
 
-def check(data: Path, *, split: SplitChoice = "all") -> dict[str, Any]:
-    """The document that `nerfdets check --json` prints. A scene that cannot be read has 0 frames and says why."""
-    dataset = open_scenes(data)
+def check(data: Path | str, *, split: SplitChoice = "all", out: Path | str | None = None) -> dict[str, Any]:
+    """The document that `nerfdets check --json` prints. A scene that cannot be read has 0 frames and says why.
+
+    With `out`, the true boxes are drawn on some frames of each scene, in `out/<scene id>/true_boxes/`.
+    """
+    dataset = open_scenes(Path(data))
     return {
         "layout": dataset.layout,
         "split": split,
         "classes": list(dataset.classes),
         "problems": list(dataset.problems),
-        "scenes": [_check_scene(entry, dataset.splits[entry.id]) for entry in dataset.select(split)],
+        "scenes": [_check_scene(entry, dataset.splits[entry.id], out) for entry in dataset.select(split)],
     }
 
 
-def _check_scene(entry: RoomEntry, split: Split) -> dict[str, Any]:
+def _check_scene(entry: RoomEntry, split: Split, out: Path | str | None) -> dict[str, Any]:
     unread = {
         "id": entry.id,
         "split": split,
@@ -40,6 +46,10 @@ def _check_scene(entry: RoomEntry, split: Split) -> dict[str, Any]:
     }
     try:
         room = entry.open()
+        faults = _faulty_frames(room)
+        if out is not None and not faults:
+            truth = Boxes.of([], [], []) if room.boxes is None else room.boxes
+            write_frames(Path(out) / room.id / "true_boxes", room, truth, room.classes, scores=False)
     except DataError as error:
         return unread | {"problems": [str(error)]}
     cameras, boxes = room.stored_cameras, room.stored_boxes
@@ -52,7 +62,7 @@ def _check_scene(entry: RoomEntry, split: Split) -> dict[str, Any]:
         "intrinsics": as_in_file.intrinsics[0].tolist(),
         "world_from_camera": cameras.world_from_camera.tolist(),
         "boxes": [] if boxes is None else box_records(boxes, room.classes, scores=False),
-        "problems": [*room.problems, *_faulty_frames(room), *_unseen_boxes(room)],
+        "problems": [*room.problems, *faults, *_unseen_boxes(room)],
     }
 
 

@@ -10,7 +10,7 @@ from rich.console import Console
 from rich.progress import track
 
 from nerfdets_ns.formats.captures import read_capture, write_capture
-from nerfdets_ns.scene import DataError
+from nerfdets_ns.messages import DataError
 from nerfdets_ns.synthetic.rooms import CLASSES, make_room, room_id
 
 

@@ -1,7 +1,6 @@
 """torchvision's ResNet as an image backbone, with frozen BatchNorm folded into its convolutions."""
 
 from collections.abc import Callable
-from functools import partial
 from typing import Literal
 
 import torch
@@ -10,7 +9,7 @@ import torchvision
 from jaxtyping import Float
 from torch import Tensor, nn
 
-from nerfdets_ns.scene import DataError
+from nerfdets_ns.messages import DataError
 
 ResNetName = Literal["resnet18", "resnet34", "resnet50", "resnet101"]
 MEAN_RGB = (0.485, 0.456, 0.406)
@@ -78,9 +77,8 @@ def _fold(conv: nn.Module, norm: nn.Module) -> Layer:
     assert norm.running_mean is not None and norm.running_var is not None
     gain = norm.weight * (norm.running_var + norm.eps).rsqrt()
     weight = (conv.weight * gain[:, None, None, None]).contiguous(memory_format=torch.channels_last)
-    return partial(
-        F.conv2d, weight=weight, bias=norm.bias - gain * norm.running_mean, stride=conv.stride, padding=conv.padding
-    )
+    bias = norm.bias - gain * norm.running_mean
+    return lambda x: F.conv2d(x, weight, bias, conv.stride, conv.padding)
 
 
 def _fold_block(block: nn.Module) -> Layer:

@@ -51,7 +51,7 @@ def known(test_data):
 def encoded(detector, known):
     poses = known["world_to_camera"].double().inverse().float()
     cameras = Cameras(poses, known["intrinsics"].float().expand(6, 3, 3), 320, 239).reframed(320, 239, shift=0.5)
-    return detector.encode(Views(cameras, known["images"].permute(0, 3, 1, 2)))
+    return detector.encode(Views(cameras, known["images"].permute(0, 3, 1, 2), fixed_grid=True))
 
 
 @pytest.fixture(scope="module")

@@ -2,7 +2,7 @@ import pytest
 
 from nerfdets_ns.formats.boxes import box_records, read_boxes, write_boxes
 from nerfdets_ns.geometry.boxes import Boxes
-from nerfdets_ns.scene import DataError
+from nerfdets_ns.messages import DataError
 from tests.formats.writers import CENTERS, SIZES, YAWS, put
 
 BOX = '"label": "chair", "center": [0, 1, 2], "size": [1, 2, 3]'

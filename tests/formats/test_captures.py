@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 from nerfdets_ns.formats.captures import write_capture
 from nerfdets_ns.formats.frames import FileFrames
 from nerfdets_ns.formats.layouts import open_scenes
-from nerfdets_ns.scene import DataError
+from nerfdets_ns.messages import DataError
 from tests.formats import writers as w
 from tests.formats.laws import assert_has_frames, assert_is_the_room, only_room, says
 

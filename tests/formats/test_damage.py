@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from nerfdets_ns.jobs.check import check
-from nerfdets_ns.scene import DataError
+from nerfdets_ns.messages import DataError
 from tests.formats import writers as w
 
 SCRAPS = st.binary(max_size=4) | st.sampled_from([b"nan", b"-", b"e400", b"e99", b"\n", b'"', b"\0" * 8, b"\xff" * 8])

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from nerfdets_ns.formats import images
-from nerfdets_ns.scene import DataError
+from nerfdets_ns.messages import DataError
 from tests.formats.writers import color, encoded
 
 

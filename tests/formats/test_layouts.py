@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from nerfdets_ns.formats.layouts import open_scenes
-from nerfdets_ns.scene import DataError
+from nerfdets_ns.messages import DataError
 from tests.formats.laws import assert_is_the_room, only_room
 from tests.formats.writers import put, write_export, write_posed, write_raw, write_transforms, write_video
 

@@ -6,7 +6,7 @@ import pytest
 
 from nerfdets_ns.formats.layouts import open_scenes
 from nerfdets_ns.formats.pickles import read_pickle
-from nerfdets_ns.scene import DataError
+from nerfdets_ns.messages import DataError
 from tests.formats import writers as w
 from tests.formats.laws import assert_is_the_room, only_room, says, splits_of
 

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from nerfdets_ns.formats.layouts import open_scenes
-from nerfdets_ns.scene import DataError
+from nerfdets_ns.messages import DataError
 from tests.formats import writers as w
 from tests.formats.laws import HALF_PIXEL, assert_has_frames, assert_is_the_room, only_room, says, splits_of
 

@@ -4,7 +4,7 @@ from torch.testing import assert_close
 
 from nerfdets_ns.formats.captures import read_capture, write_capture
 from nerfdets_ns.jobs.synth import synth_rooms
-from nerfdets_ns.scene import DataError
+from nerfdets_ns.messages import DataError
 from nerfdets_ns.synthetic.rooms import CLASSES, make_room
 
 SMALL = {"frames": 3, "width": 32, "height": 24}

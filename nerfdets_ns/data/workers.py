@@ -1,0 +1,41 @@
+"""Loading ahead, in worker processes."""
+
+import os
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from torch.utils.data import DataLoader, Dataset
+
+from nerfdets_ns.messages import DataError
+
+Item = TypeVar("Item")
+
+
+def default_workers() -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min(8, cores // 2)
+
+
+def in_workers(load: Callable[[int], Item], indices: range, workers: int) -> Iterator[Item]:
+    """`map(load, indices)`, in order."""
+    loader = DataLoader(_Loads(load), batch_size=None, sampler=indices, num_workers=workers, collate_fn=_as_it_is)
+    for item in loader:
+        if isinstance(item, DataError | OSError):
+            raise item
+        yield item
+
+
+@dataclass
+class _Loads(Dataset):
+    load: Callable[[int], Any]
+
+    def __getitem__(self, index: int) -> Any:
+        try:
+            return self.load(index)
+        except (DataError, OSError) as error:
+            return error  # Raised here, its message would come back wrapped in the worker's traceback.
+
+
+def _as_it_is(item: Item) -> Item:
+    return item

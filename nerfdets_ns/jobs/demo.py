@@ -1,0 +1,69 @@
+"""`nerfdets demo`: trains a small detector on rendered rooms, and shows it rooms that it has not seen."""
+
+import logging
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import torch
+
+from nerfdets_ns.data.batches import TrainingBatches
+from nerfdets_ns.data.cache import FrameCache
+from nerfdets_ns.detection.config import NERFDETS_TINY
+from nerfdets_ns.detection.detector import Detector
+from nerfdets_ns.detection.storage import load_detector, save_detector
+from nerfdets_ns.fit import fit
+from nerfdets_ns.jobs.common import with_progress
+from nerfdets_ns.jobs.detect import display_room, write_results
+from nerfdets_ns.metrics.boxes import score_boxes
+from nerfdets_ns.scene import RoomEntry
+from nerfdets_ns.synthetic.rooms import CLASSES, make_room, room_id
+
+log = logging.getLogger(__name__)
+TRAINING_SEED, UNSEEN_SEED = 0, 1
+UNSEEN_ROOMS = 5
+
+
+def demo(out: Path | str = "outputs/demo", *, steps: int = 600, viewer: bool = True) -> dict[str, float]:
+    """Returns the scores on the unseen rooms. The weights are kept in `out`, so only the first run trains."""
+    weights = Path(out) / f"nerfdets-tiny-{steps}-steps.safetensors"
+    if weights.exists():
+        log.info("Using the weights of an earlier demo, %s.", weights)
+    else:
+        save_detector(_train(steps), weights)
+    detector, unseen, results = load_detector(weights), _rendered_rooms(UNSEEN_SEED, UNSEEN_ROOMS), []
+    for entry in with_progress(unseen, "Detecting in unseen rooms", len(unseen)):
+        room = entry.open()
+        display = display_room(detector, room)
+        write_results(Path(out) / room.id, room, display)
+        results.append((display.boxes, display.truth))
+    scores = score_boxes(results, CLASSES)
+    log.info("mAP@.25 on these rooms is %.2f. Their boxes and pictures are in %s.", scores["mAP_0.25"], out)
+    if viewer:
+        from nerfdets_ns.jobs.view import view_rooms
+
+        view_rooms(detector, unseen)
+    return scores
+
+
+def _train(steps: int) -> Detector:
+    method, size = NERFDETS_TINY, NERFDETS_TINY.detector.images
+    torch.manual_seed(0)
+    detector = Detector(method.detector, CLASSES, oriented=True)
+    detector.backbone.load_imagenet_weights()
+    detector.to("cuda" if torch.cuda.is_available() else "cpu")
+    rooms = _rendered_rooms(TRAINING_SEED, steps // 4 + 1, frames=24, width=size.long_side, height=size.short_side)
+    with TemporaryDirectory() as folder:
+        cache = FrameCache(Path(folder), size, method.sampling.max_frames, ".jpg")
+        for room in with_progress(rooms, "Rendering rooms", len(rooms)):
+            cache.room(room)
+        batches = TrainingBatches(rooms, cache, CLASSES, method.sampling, rooms_per_step=1, seed=0)
+        list(with_progress(fit(detector, method.recipe, steps, batches.__getitem__), "Training nerfdets-tiny", steps))
+    return detector
+
+
+def _rendered_rooms(seed: int, count: int, **options: int) -> list[RoomEntry]:
+    return [
+        RoomEntry(room_id(seed, index), None, True, (), partial(make_room, seed, index, **options))
+        for index in range(count)
+    ]

@@ -1,0 +1,35 @@
+"""How the commands talk to the user: plain sentences on standard error, and no traceback for bad input."""
+
+import logging
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+class DataError(Exception):
+    """Input that cannot be used. The message names the file, the cause and the remedy."""
+
+
+class _Sentences(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        # sys.stderr is looked up each time, since a progress bar swaps it to keep lines above itself.
+        print(("Warning: " if record.levelno >= logging.WARNING else "") + record.getMessage(), file=sys.stderr)
+
+
+def show_messages() -> None:
+    log = logging.getLogger("nerfdets_ns")
+    log.handlers, log.propagate = [_Sentences()], False
+    log.setLevel(logging.INFO)
+
+
+@contextmanager
+def explained_errors() -> Iterator[None]:
+    """Ends the program with the message of an error that the user can put right."""
+    try:
+        yield
+    except DataError as error:
+        raise SystemExit(f"Error: {error}") from None
+    except OSError as error:
+        place = f"{error.filename}: " if error.filename else ""
+        cause = error.strerror or error
+        raise SystemExit(f"Error: {place}{cause}. Check the path, its permissions and the free space.") from None

@@ -1,0 +1,25 @@
+"""Scores as a table for the terminal."""
+
+from collections.abc import Mapping
+
+from rich import box
+from rich.table import Table
+from rich.text import Text
+
+from nerfdets_ns.metrics.boxes import THRESHOLDS
+
+
+def score_table(scores: Mapping[str, float]) -> Table:
+    """Per cent by class, laid out as table 2 of NeRF-DetS."""
+    columns = [f"{metric}_{threshold:.2f}" for threshold in THRESHOLDS for metric in ("AP", "AR")]
+    field = {"psnr": "PSNR {:.2f} dB", "depth_error": "depth error {:.3f} m"}
+    caption = ", ".join(form.format(scores[name]) for name, form in field.items() if name in scores)
+    table = Table("class", box=box.SIMPLE, caption=caption and f"Field: {caption}", show_footer=True)
+    table.columns[0].footer = "mean"
+    for column in columns:
+        mean = scores.get(f"m{column}")
+        table.add_column(column.replace("_0", "@"), "-" if mean is None else f"{100 * mean:.2f}", justify="right")
+    suffix = f"_{columns[0]}"
+    for name in (key.removesuffix(suffix) for key in scores if key.endswith(suffix)):
+        table.add_row(Text(name), *(f"{100 * scores[f'{name}_{column}']:.2f}" for column in columns))
+    return table
