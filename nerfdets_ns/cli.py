@@ -62,7 +62,7 @@ def detect(
     split: Split = None,
     min_score: Annotated[
         float | None,
-        typer.Option(min=0, max=1, help="Drop weaker boxes.", show_default="0.01 in boxes.json, 0.2 in pictures"),
+        typer.Option(min=0, max=1, help="Drop weaker boxes.", show_default="0.01 in boxes.json, 0.15 in pictures"),
     ] = None,
     device: Annotated[str | None, typer.Option(help="cpu, cuda or cuda:N.", show_default="cuda if present")] = None,
     precision: Annotated[

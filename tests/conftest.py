@@ -1,8 +1,11 @@
+import logging
 import os
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
+
+import nerfdets_ns
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")
@@ -15,3 +18,24 @@ def test_data():
     if not folder:
         pytest.skip("NERFDETS_TEST_DATA is not set")
     return Path(folder).resolve()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _private_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("NERFDETS_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture(autouse=True)
+def _plain_logging():
+    """A command that ran in this process has taken over the package's logger, which hides it from `caplog`."""
+    logging.getLogger("nerfdets_ns").propagate = True
+
+
+@pytest.fixture(scope="session")
+def rooms(tmp_path_factory):
+    """A small labelled data set. Copy it before changing it."""
+    folder = tmp_path_factory.mktemp("data") / "rooms"
+    nerfdets_ns.synth_rooms(folder, count=5, frames=10, width=64, height=48)
+    return folder

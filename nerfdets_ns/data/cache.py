@@ -7,8 +7,7 @@ import shutil
 import zipfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import astuple, dataclass
-from functools import cache
+from dataclasses import astuple, dataclass, field
 from pathlib import Path
 from typing import Literal
 
@@ -78,12 +77,17 @@ class FrameCache:
     max_frames: int
     codec: Literal[".jpg", ".png"]
     """JPEG is a quarter of the size. PNG gives the very pixels that reading the data gives."""
+    _checked: set[Path] = field(default_factory=set, init=False)
+    """Comparing a room with its sources takes a look at every file, so it is done once."""
 
     def room(self, entry: RoomEntry) -> CachedRoom:
-        """The stored room. It is made first if it is absent, or if its sources have changed."""
-        path, fingerprint = self._path(entry), _fingerprint(entry.sources).encode()
-        if _stored_fingerprint(path) != fingerprint:
-            self._store(entry, path, fingerprint)
+        """The stored room. It is made first if it is absent or damaged, or if its sources have changed."""
+        path = self._path(entry)
+        if path not in self._checked or not path.exists():
+            fingerprint = _fingerprint(entry.sources).encode()
+            if _stored_fingerprint(path) != fingerprint:
+                self._store(entry, path, fingerprint)
+            self._checked.add(path)
         with _opened(path) as archive:
             arrays = dict(np.load(io.BytesIO(archive.read("room.npz"))))
         poses, intrinsics = torch.from_numpy(arrays["world_from_camera"]), torch.from_numpy(arrays["intrinsics"])
@@ -162,7 +166,7 @@ def _opened(path: Path) -> Iterator[zipfile.ZipFile]:
 def _stored_fingerprint(path: Path) -> bytes | None:
     try:
         with zipfile.ZipFile(path) as archive:
-            return archive.comment
+            return None if archive.testzip() else archive.comment
     except (FileNotFoundError, zipfile.BadZipFile):
         return None
 
@@ -171,9 +175,8 @@ def _location(entry: RoomEntry) -> tuple[object, ...]:
     return VERSION, entry.id, *map(str, entry.sources[:1])
 
 
-@cache
 def _fingerprint(sources: tuple[Path, ...]) -> str:
-    """Changes with the name, size or date of any source file. A process looks at each room's files once."""
+    """Changes with the name, size or date of any source file."""
     outermost = [source for source in sources if source.is_symlink() or not set(source.parents) & set(sources)]
     files = sorted(file for source in outermost for file in (source, *source.rglob("*")) if file.is_file())
     return _digest([(file.name, (status := file.stat()).st_size, status.st_mtime_ns) for file in files])

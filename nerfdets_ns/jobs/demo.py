@@ -22,6 +22,7 @@ from nerfdets_ns.synthetic.rooms import CLASSES, make_room, room_id
 log = logging.getLogger(__name__)
 TRAINING_SEED, UNSEEN_SEED = 0, 1
 UNSEEN_ROOMS = 5
+SHOWN_SCORE = 0.1  # Scores are still low after so little training.
 
 
 def demo(out: Path | str = "outputs/demo", *, steps: int = 600, viewer: bool = True) -> dict[str, float]:
@@ -35,14 +36,14 @@ def demo(out: Path | str = "outputs/demo", *, steps: int = 600, viewer: bool = T
     for entry in with_progress(unseen, "Detecting in unseen rooms", len(unseen)):
         room = entry.open()
         display = display_room(detector, room)
-        write_results(Path(out) / room.id, room, display)
+        write_results(Path(out) / room.id, room, display, SHOWN_SCORE)
         results.append((display.boxes, display.truth))
     scores = score_boxes(results, CLASSES)
     log.info("mAP@.25 on these rooms is %.2f. Their boxes and pictures are in %s.", scores["mAP_0.25"], out)
     if viewer:
         from nerfdets_ns.jobs.view import view_rooms
 
-        view_rooms(detector, unseen)
+        view_rooms(detector, unseen, SHOWN_SCORE)
     return scores
 
 

@@ -64,7 +64,7 @@ def detect(
     if view:
         from nerfdets_ns.jobs.view import view_rooms
 
-        view_rooms(detector, entries)
+        view_rooms(detector, entries, drawn)
     return written
 
 

@@ -13,7 +13,7 @@ from nerfdets_ns.geometry.boxes import Boxes
 from nerfdets_ns.scene import Views
 from nerfdets_ns.viz.drawing import Picture, draw_boxes, floor_plan
 
-CONFIDENT_SCORE = 0.2
+CONFIDENT_SCORE = 0.15
 MIN_PICTURE_SIDE = 640
 
 

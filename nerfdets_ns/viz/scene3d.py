@@ -35,6 +35,7 @@ class RoomViewer:
         load: Callable[[str], Display],
         *,
         scale: float = 1.0,
+        min_score: float = CONFIDENT_SCORE,
     ) -> None:
         self.server, self.load, self.scale = server, load, scale
         self.display: Display | None = None
@@ -44,7 +45,7 @@ class RoomViewer:
         self.folder = gui.add_folder("Detection", order=-1)
         with self.folder:
             self.room = gui.add_dropdown("Scene", list(room_ids))
-            self.min_score = gui.add_slider("Min score", 0.0, 1.0, 0.01, CONFIDENT_SCORE)
+            self.min_score = gui.add_slider("Min score", 0.0, 1.0, 0.01, min_score)
             self.only_class = gui.add_dropdown("Class", [ALL_CLASSES, *classes])
             self.show_truth = gui.add_checkbox("True boxes", False)
             self.show_cameras = gui.add_checkbox("Cameras", True)
@@ -170,10 +171,3 @@ class RoomViewer:
         for node in self._nodes.pop(layer, []):
             node.remove()
         return self._nodes.setdefault(layer, [])
-
-
-def serve(room_ids: Sequence[str], classes: Sequence[str], load: Callable[[str], Display], port: int) -> RoomViewer:
-    """A viewer of its own, on loopback. It takes the next port if this one is in use."""
-    server = viser.ViserServer(host="127.0.0.1", port=port, verbose=False)
-    server.gui.configure_theme(dark_mode=True, show_share_button=False, show_logo=False)
-    return RoomViewer(server, room_ids, classes, load)

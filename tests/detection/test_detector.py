@@ -1,0 +1,173 @@
+from dataclasses import replace
+
+import pytest
+import torch
+from torch.testing import assert_close
+
+from nerfdets_ns.data.frames import ImageSize
+from nerfdets_ns.detection import field, fusion, released
+from nerfdets_ns.detection.config import NERFDET, NERFDETS
+from nerfdets_ns.detection.detector import Detector
+from nerfdets_ns.detection.head import Predictions
+from nerfdets_ns.detection.losses import assign
+from nerfdets_ns.fit import Recipe, fit
+from nerfdets_ns.geometry.boxes import paired_iou, turn
+from nerfdets_ns.geometry.cameras import image_rays
+from nerfdets_ns.messages import DataError
+from nerfdets_ns.metrics.boxes import score_boxes
+from nerfdets_ns.ops.lift import lift_reference
+from nerfdets_ns.scene import Views
+from tests.samples import BOXES, CLASSES, SMALL, random_views, small_detector, small_example
+
+RELEASED = {"fusion": "released", "offset_stages": 0, "field": replace(SMALL.field, released=True)}
+
+
+def stirred(detector):
+    """Offsets and fusion logits start at zero, which would hide their faults."""
+    with torch.no_grad():
+        for parameter in detector.stages.parameters():
+            parameter += 0.05 * torch.randn_like(parameter)
+    return detector
+
+
+@torch.no_grad()
+def outputs(detector, views):
+    encoded = detector.encode(views)
+    last = detector.trace(encoded, detector.grid).predictions[-1]
+    return last.class_logits, last.distances, detector.render(encoded, image_rays(random_views().cameras[:1])[::50])
+
+
+def gradients(detector, example):
+    losses = detector(example)
+    trained = {name: value for name, value in detector.named_parameters() if value.requires_grad}
+    return losses, dict(zip(trained, torch.autograd.grad(sum(losses.values()), list(trained.values())), strict=True))
+
+
+def test_the_order_of_views_changes_nothing():
+    detector, views = stirred(small_detector()).eval(), random_views()
+    assert_close(outputs(detector, views[torch.randperm(8)]), outputs(detector, views), atol=1e-4, rtol=1e-4)
+
+
+def test_a_view_that_sees_nothing_changes_nothing():
+    detector, views = stirred(small_detector()).eval(), random_views()
+    poses = views.cameras.world_from_camera.clone()
+    poses[0, :3, 3] += 100 * poses[0, :3, 2]
+    blinded = replace(views, cameras=replace(views.cameras, world_from_camera=poses))
+    assert_close(outputs(detector, blinded), outputs(detector, views[1:]), atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize("changes", [{}, {"fusion": "mean"}, RELEASED])
+def test_dense_lifting_gives_the_same_losses_and_gradients(changes, monkeypatch):
+    detector, example = stirred(small_detector(**changes)), small_example()
+    fast = gradients(detector, example)
+    for module in (field, fusion, released):
+        monkeypatch.setattr(module, "lift", lift_reference)
+    assert_close(fast, gradients(detector, example), atol=1e-3, rtol=1e-2)
+
+
+def test_every_trained_weight_gets_a_gradient():
+    detector = stirred(small_detector())
+    torch.nn.init.ones_(detector.backbone.layer2[0].bn2.weight)
+    torch.nn.init.ones_(detector.backbone.layer2[1].bn2.weight)
+    losses, found = gradients(detector, small_example())
+    stages = {f"stage{index}_{name}" for index in range(3) for name in ("class", "centerness", "box")}
+    assert losses.keys() == stages | {"color", "depth"}
+    assert [name for name, gradient in found.items() if not gradient.any()] == []
+
+
+@pytest.mark.parametrize(("max_offset", "learns"), [(2.0, True), (0.0, False)])
+def test_offsets_learn_from_the_next_stage_from_the_first_step(max_offset, learns):
+    detector = small_detector(max_offset=max_offset)
+    detector(small_example())["stage1_class"].backward()
+    assert bool(detector.stages[0].offsets.conv.weight.grad.any()) == learns
+
+
+def test_offsets_start_from_the_grid_and_stay_within_two_cells():
+    detector, sampled = small_detector().eval(), []
+    for stage in detector.stages:
+        stage.fusion.register_forward_hook(lambda _, inputs, output: sampled.append(inputs[0]))
+    for stage in detector.stages[:2]:
+        torch.nn.init.constant_(stage.offsets.conv.bias, 100)
+    detector.detect(detector.encode(random_views()))
+    assert_close(sampled[1], sampled[0] + 2 * detector.grid.cell)
+    assert_close(sampled[2], sampled[1])
+
+
+def test_weighted_fusion_is_one_linear_layer_after_sampling():
+    detector = stirred(small_detector())
+    encoded, layer = detector.encode(random_views(1)), detector.stages[0].fusion
+    point = torch.tensor([[0.1, 0.2, 0.8]])
+    feature = fusion.MeanFusion(SMALL)(point, encoded).features
+    code = torch.sin(30 * layer.distance_code((point - encoded.cameras.positions).norm(dim=-1, keepdim=True) / 8))
+    assert_close(layer(point, encoded).features, layer.linear(torch.cat([feature, code], -1))[:, : SMALL.width])
+
+
+def test_without_depth_there_is_no_depth_loss():
+    assert "depth" not in small_detector()(small_example(replace(random_views(), depth=None)))
+
+
+@pytest.mark.parametrize("changes", [{}, RELEASED])
+@pytest.mark.parametrize("fault", ["no boxes", "one frame", "portrait", "blind"])
+def test_awkward_rooms_give_finite_gradients(fault, changes):
+    views = {"one frame": random_views(1), "portrait": random_views(8, 30, 48)}.get(fault, random_views())
+    if fault == "blind":
+        views = replace(views, cameras=views.cameras.shifted(torch.tensor([0, 0, 100])))
+    detector = small_detector(**changes)
+    losses, found = gradients(detector, small_example(views, BOXES[:0] if fault == "no boxes" else BOXES))
+    assert all(value.isfinite().all() for value in (*losses.values(), *found.values()))
+    assert (len(detector.eval().detect(detector.encode(views), min_score=0.0)) == 0) == (fault == "blind")
+
+
+def test_the_grid_grows_to_what_was_filmed_except_on_scannet():
+    detector, views = small_detector(), random_views()
+    far = views.cameras.shifted(torch.tensor([3.0, 0, 0]))
+    assert detector.grid_for(replace(views, cameras=far)) == detector.grid
+    grid = detector.grid_for(Views(far, views.images))
+    assert_close(grid.cell, detector.grid.cell)
+    assert (grid.bounds[0] <= detector.grid.bounds[0] + 1e-5).all() and grid.bounds[1, 0] >= far.positions[:, 0].max()
+    window = detector.grid.window(grid.bounds[:, :2], focus=(100.0, 0.0))
+    assert window.shape == detector.grid.shape
+    assert_close(window.bounds[1, 0], grid.bounds[1, 0])
+
+
+def test_assigned_points_decode_to_their_turned_boxes():
+    grid = small_detector().grid
+    points = grid.points()
+    assignment = assign(points, grid.points_per_scale, BOXES)
+    boxes, count = assignment.boxes, len(assignment.points)
+    local = turn(points[assignment.points] - boxes.center, -boxes.yaw)
+    distances = torch.stack([boxes.size / 2 + local, boxes.size / 2 - local], dim=-1).flatten(1)
+    assert set(boxes.label.tolist()) == {0, 1} and (distances > 0).all()
+    predictions = Predictions(torch.zeros(count, 2), torch.zeros(count), distances, distances, boxes.yaw)
+    assert paired_iou(predictions.boxes(points[assignment.points], torch.arange(count)), boxes).min() > 0.999
+
+
+@pytest.mark.parametrize("oriented", [False, True])
+def test_it_learns_a_room(oriented):
+    detector, views = small_detector(oriented, offset_stages=1), random_views()
+    truth = BOXES if oriented else replace(BOXES, yaw=torch.zeros(2))
+    recipe = Recipe(learning_rate=5e-3, decay="cosine")
+    list(fit(detector, recipe, 70, lambda step: [small_example(views, truth, step, flip=False)]))
+    found = detector.eval().detect(detector.encode(views))
+    assert score_boxes([(found, truth)], CLASSES)["mAP_0.50"] == 1
+    assert bool(found.yaw.any()) == oriented
+
+
+def test_bfloat16_stays_close_to_float32():
+    detector, views = stirred(small_detector()).eval(), random_views()
+    exact = outputs(detector, views)[0]
+    detector.use_bfloat16 = True
+    assert 0 < (outputs(detector, views)[0] - exact).abs().mean() < 0.05
+
+
+@pytest.mark.parametrize(("method", "millions"), [(NERFDET, 103), (NERFDETS, 259)])
+def test_the_full_methods_have_their_known_sizes(method, millions):
+    with torch.device("meta"):
+        detector = Detector(method.detector, [str(label) for label in range(18)], oriented=False)
+    assert sum(value.numel() for value in detector.parameters()) / 1e6 == pytest.approx(millions, abs=1.5)
+
+
+@pytest.mark.parametrize("changes", [{"grid": (10, 12, 4)}, {"grid": (4000, 4000, 16)}, {"images": ImageSize(32, 48)}])
+def test_impossible_settings_are_refused(changes):
+    with pytest.raises(DataError, match="settings cannot be used"):
+        replace(SMALL, **changes)

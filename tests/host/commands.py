@@ -1,0 +1,43 @@
+"""Nerfstudio's commands, on a detector small enough to train in a second."""
+
+import sys
+from pathlib import Path
+from unittest.mock import patch
+
+DETECTOR = "--pipeline.model.detector"
+SMALL = (
+    f"--pipeline.model.pretrained False {DETECTOR}.grid 12 12 4 {DETECTOR}.width 16 {DETECTOR}.head-width 16 "
+    f"{DETECTOR}.backbone-stages 1 {DETECTOR}.images.long-side 64 {DETECTOR}.images.short-side 48 "
+    "--pipeline.datamanager.sampling.source-views 6 --recipe.learning-rate 0.01"
+).split()
+
+
+def program(name):
+    return str(Path(sys.executable).with_name(name))
+
+
+def training_arguments(data, out, steps, *more, method="nerfdets-tiny", vis="tensorboard"):
+    flags = ["--data", data, "--output-dir", out, "--max-num-iterations", steps, "--vis", vis]
+    return [method, *SMALL, *map(str, [*flags, *more])]
+
+
+def in_process(module, arguments):
+    """Runs `nerfstudio.scripts.<module>` here, which saves the seconds that importing Nerfstudio takes."""
+    from importlib import import_module
+
+    from nerfstudio.utils import writer
+
+    script = import_module(f"nerfstudio.scripts.{module}")
+    try:
+        with patch.object(sys, "argv", [module, *map(str, arguments)]):
+            script.entrypoint()
+    finally:
+        for events in writer.EVENT_WRITERS:
+            if isinstance(events, writer.TensorboardWriter):
+                events.tb_writer.close()
+        writer.EVENT_WRITERS.clear()
+        writer.EVENT_STORAGE.clear()
+
+
+def newest_run(out):
+    return max(out.rglob("config.yml"), key=lambda path: path.stat().st_mtime_ns).parent

@@ -1,0 +1,37 @@
+import torch
+from nerfstudio.data.datasets.base_dataset import InputDataset
+from torch.testing import assert_close
+
+from nerfdets_ns.dataparsers.cameras import from_ray_bundle, to_nerfstudio
+from nerfdets_ns.dataparsers.rooms import CapturesDataParserConfig
+from nerfdets_ns.geometry.cameras import image_rays
+from tests.samples import ring_of_cameras
+
+
+def test_nerfstudio_casts_the_same_rays():
+    cameras = ring_of_cameras(3)
+    bundle = to_nerfstudio(cameras).generate_rays(camera_indices=2, keep_shape=True).flatten()
+    assert_close(vars(from_ray_bundle(bundle)), vars(image_rays(cameras[2:])))
+
+
+def test_a_dataparser_describes_one_scene_to_nerfstudio(rooms):
+    parser = CapturesDataParserConfig(data=rooms).setup()
+    train, val = (parser.get_dataparser_outputs(split, scene="room_0_0002") for split in ("train", "val"))
+    assert (len(train.cameras), len(val.cameras), train.metadata["scene"]) == (9, 1, "room_0_0002")
+    assert not set(train.image_filenames) & set(val.image_filenames)
+    assert InputDataset(train)[0]["image"].shape == (48, 64, 3)
+
+
+def test_the_model_renders_the_room_for_a_nerfstudio_camera(run):
+    from nerfstudio.utils.eval_utils import eval_setup
+
+    _, pipeline, _, _ = eval_setup(run / "config.yml", test_mode="inference")
+    dataset = pipeline.datamanager.train_dataset
+    outputs = pipeline.model.get_outputs_for_camera(dataset.cameras[3:4])
+    assert {name: tuple(image.shape) for name, image in outputs.items()} == {
+        "rgb": (48, 64, 3),
+        "depth": (48, 64, 1),
+        "accumulation": (48, 64, 1),
+    }
+    error = (outputs["rgb"] - dataset[3]["image"]).abs().mean()
+    assert error < 0.2 and torch.isfinite(outputs["depth"]).all()

@@ -1,0 +1,107 @@
+"""The viewers, in a real browser."""
+
+import re
+import shutil
+import socket
+import subprocess
+import time
+from contextlib import contextmanager
+
+import psutil
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from tests.host.commands import program, training_arguments
+
+CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
+BROWSER_FLAGS = [
+    "--use-angle=swiftshader",
+    "--enable-unsafe-swiftshader",
+    "--disable-background-networking",
+    "--disable-component-update",
+]
+pytestmark = pytest.mark.skipif(not CHROMIUM, reason="Chromium is not installed")
+expect.set_options(timeout=90_000)
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+@contextmanager
+def opened(command, log):
+    """The page of a command that serves a viewer, which must listen on loopback alone."""
+    with log.open("w") as output:
+        process = psutil.Popen(list(map(str, command)), stdout=output, stderr=subprocess.STDOUT)
+    try:
+        listening = []
+        while not listening:
+            assert process.poll() is None, log.read_text()
+            time.sleep(0.2)
+            listening = [link.laddr for link in process.net_connections() if link.status == psutil.CONN_LISTEN]
+        assert {address.ip for address in listening} == {"127.0.0.1"}
+        with sync_playwright() as playwright:
+            browser = playwright.chromium.launch(executable_path=CHROMIUM, args=BROWSER_FLAGS)
+            page = browser.new_page(viewport={"width": 900, "height": 700})
+            page.set_default_timeout(90_000)
+            page.route(re.compile(r"^https?://(?!127\.0\.0\.1)"), lambda route: route.abort())
+            page.goto(f"http://127.0.0.1:{listening[0].port}")
+            yield page
+        assert "Traceback" not in log.read_text(), log.read_text()
+    finally:
+        process.kill()
+        process.wait()
+
+
+def labels(page, name=r"\w+"):
+    return page.get_by_text(re.compile(rf"^{name} [01]\.\d\d$"))
+
+
+def move_slider(page, key):
+    page.get_by_role("slider").first.press(key)
+
+
+def choose(page, control, option):
+    page.get_by_label(control, exact=True).first.click()
+    page.get_by_role("option", name=option, exact=True).click()
+
+
+def test_ns_viewer_shows_labels_and_follows_its_controls(run, rooms, tmp_path):
+    command = [program("ns-viewer"), "--load-config", run / "config.yml", "--viewer.websocket-port", free_port()]
+    with opened(command, tmp_path / "log") as page:
+        expect(page.get_by_label("Showing")).to_have_value(re.compile("boxes"))
+        move_slider(page, "Home")
+        expect(labels(page).first).to_be_visible()
+        name = labels(page).first.inner_text().split()[0]
+        choose(page, "Class", name)
+        expect(labels(page, rf"(?!{name} )\w+")).to_have_count(0)
+        expect(labels(page, name).first).to_be_visible()
+        move_slider(page, "End")
+        expect(labels(page)).to_have_count(0)
+
+        choose(page, "Class", "all classes")
+        page.get_by_label("True boxes").check()
+        for room in sorted(rooms.iterdir())[:2]:
+            choose(page, "Scene", room.name)
+            truth = sorted(
+                f"true {label}" for label in re.findall(r'"label": "(\w+)"', (room / "boxes.json").read_text())
+            )
+            for text in set(truth):
+                expect(page.get_by_text(text, exact=True)).to_have_count(truth.count(text))
+        expect(page.get_by_text(re.compile(r"Resolution: [1-9]"))).to_be_visible()
+
+
+def test_boxes_appear_while_ns_train_runs(rooms, tmp_path):
+    arguments = training_arguments(rooms, tmp_path, 100_000, "--viewer.websocket-port", free_port(), vis="viewer")
+    with opened([program("ns-train"), *arguments, "--recipe.warmup", 0], tmp_path / "log") as page:
+        expect(page.get_by_label("Showing")).to_have_value(re.compile("boxes"))
+        move_slider(page, "Home")
+        expect(labels(page).first).to_be_visible()
+        expect(labels(page).first).not_to_have_text(labels(page).first.inner_text())
+
+
+def test_detect_shows_its_results(run, rooms, tmp_path):
+    command = [program("nerfdets"), "detect", rooms, "--split", "val", "--weights", run, "--out", tmp_path, "--view"]
+    with opened([*command, "--min-score", 0], tmp_path / "log") as page:
+        expect(labels(page).first).to_be_visible()

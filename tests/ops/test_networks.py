@@ -1,0 +1,34 @@
+import pytest
+import torch
+import torch.nn.functional as F
+import torchvision
+from torch.testing import assert_close
+
+from nerfdets_ns.ops.conv import conv3d
+from nerfdets_ns.ops.resnet import ResNet
+
+
+@pytest.mark.parametrize(("kernel", "stride"), [(1, 1), (1, 2), (3, 1), (3, 2)])
+@pytest.mark.parametrize("shape", [(1, 1, 1), (7, 6, 2), (4, 4, 8)])
+def test_conv3d_matches_torch_in_values_and_gradients(shape, kernel, stride):
+    inputs = [torch.randn(size).double().requires_grad_() for size in ((1, 5, *shape), (3, 5, kernel, kernel, kernel))]
+    fast, plain = conv3d(*inputs, stride), F.conv3d(*inputs, stride=stride, padding=kernel // 2)
+    assert_close(fast, plain)
+    assert_close(*(torch.autograd.grad(result.square().sum(), inputs) for result in (fast, plain)))
+
+
+@pytest.mark.parametrize("name", ["resnet18", "resnet50"])
+def test_the_folded_backbone_matches_torchvision_in_values_and_gradients(name):
+    torch.manual_seed(0)
+    plain, ours, images = torchvision.models.get_model(name), ResNet(name, 2, 1), torch.randn(2, 3, 40, 56)
+    plain(images)  # Moves the running statistics off their defaults.
+    ours.load_state_dict({key: plain.state_dict()[key] for key in ours.state_dict()})
+    expected = torch.nn.Sequential(*list(plain.children())[:6]).eval().double()(images.double())
+    found = ours.train().double().folded()(images.double())[-1]
+    assert_close(found, expected)
+    found.sum().backward()
+    expected.sum().backward()
+    assert_close(ours.layer2[0].conv1.weight.grad, plain.layer2[0].conv1.weight.grad)
+    assert all(
+        key.startswith("layer2") and "bn" not in key for key, value in ours.named_parameters() if value.requires_grad
+    )

@@ -1,0 +1,136 @@
+import json
+import shutil
+import sys
+
+import cv2
+import pytest
+import trimesh
+
+from nerfdets_ns import cli
+from nerfdets_ns.detection.storage import save_detector
+from nerfdets_ns.ops.resnet import ResNet
+from tests.samples import small_detector
+
+ROOM = "room_0_0000"
+
+
+@pytest.fixture
+def nerfdets(monkeypatch, capsys):
+    """Runs the command, and gives its exit code or error message, and what it printed."""
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["nerfdets", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stop:
+            cli.main()
+        return stop.value.code, capsys.readouterr()
+
+    return run
+
+
+@pytest.fixture(scope="module")
+def weights(tmp_path_factory):
+    detector, path = small_detector(), tmp_path_factory.mktemp("weights") / "small.safetensors"
+    detector.stages[-1].head.classifier.bias.data.zero_()
+    save_detector(detector, path)
+    return path
+
+
+@pytest.fixture
+def data(rooms, tmp_path):
+    return shutil.copytree(rooms, tmp_path / "data")
+
+
+def boxes_in(folder):
+    return json.loads((folder / "boxes.json").read_text())["boxes"]
+
+
+def test_check_prints_one_document_and_draws_the_true_boxes(nerfdets, rooms, tmp_path):
+    code, printed = nerfdets("check", rooms, "--json", "--out", tmp_path)
+    assert code == 0 and [scene["frames"] for scene in json.loads(printed.out)["scenes"]] == [10] * 5
+    assert len(list(tmp_path.glob(f"{ROOM}/true_boxes/*.jpg"))) == 10
+
+
+def test_check_fails_only_if_no_scene_is_usable(nerfdets, data):
+    (data / ROOM / "transforms.json").write_text("{")
+    code, printed = nerfdets("check", data)
+    assert code == 0 and "4 of 5 scenes are usable" in printed.out
+    assert nerfdets("check", data / ROOM)[0] == 1
+
+
+def test_detect_writes_boxes_frames_a_plan_and_a_glb(nerfdets, rooms, weights, tmp_path):
+    code, printed = nerfdets("detect", rooms / ROOM, "--weights", weights, "--out", tmp_path, "--min-score", 0.2)
+    folder = tmp_path / ROOM
+    assert code == 0 and "split: all" in printed.err
+    assert min(box["score"] for box in boxes_in(folder)) > 0.2
+    assert len(trimesh.load(folder / "scene.glb").geometry) == len(boxes_in(folder)) + 1
+    assert cv2.imread(str(folder / "floor_plan.png")).std() > 10 and len(list(folder.glob("frames/*.jpg"))) == 10
+    assert nerfdets("detect", rooms / ROOM, "--weights", weights, "--out", tmp_path, "--min-score", 0.9)[0] == 0
+    assert boxes_in(folder) == []
+
+
+def test_boxes_come_back_in_the_datas_own_frame(nerfdets, data, weights, tmp_path):
+    nerfdets("detect", data / ROOM, "--weights", weights, "--out", tmp_path / "near")
+    transforms, offset = json.loads((data / ROOM / "transforms.json").read_text()), (4096, -64, 8)
+    for frame in transforms["frames"]:
+        for axis, metres in enumerate(offset):
+            frame["transform_matrix"][axis][3] += metres
+    (data / ROOM / "transforms.json").write_text(json.dumps(transforms))
+    nerfdets("detect", data / ROOM, "--weights", weights, "--out", tmp_path / "far")
+    near, far = (boxes_in(tmp_path / place / ROOM)[0]["center"] for place in ("near", "far"))
+    assert [there - here for here, there in zip(near, far, strict=True)] == pytest.approx(offset, abs=1e-3)
+
+
+def test_detect_never_replaces_true_boxes(nerfdets, rooms, data, weights):
+    before = boxes_in(data / ROOM)
+    assert "Choose another folder" in nerfdets("detect", rooms, "--weights", weights, "--out", data)[0]
+    assert boxes_in(data / ROOM) == before
+    (data / ROOM / "boxes.json").unlink()
+    assert "Choose another folder" in nerfdets("detect", data / ROOM, "--weights", weights, "--out", data)[0]
+
+
+def test_a_damaged_scene_is_named_and_the_others_are_done(nerfdets, data, weights, tmp_path):
+    (data / ROOM / "transforms.json").write_text("{")
+    message, _ = nerfdets("detect", data, "--weights", weights, "--out", tmp_path / "found")
+    assert "1 of 5 scenes" in message and ROOM in message
+    assert len(list(tmp_path.glob("found/*/boxes.json"))) == 4
+
+
+def test_the_truth_scores_one_in_any_letter_case_and_a_missing_result_is_an_error(nerfdets, rooms, data):
+    (data / ROOM / "boxes.json").write_text(
+        json.dumps({"boxes": [b | {"label": b["label"].upper()} for b in boxes_in(data / ROOM)]})
+    )
+    code, printed = nerfdets("score", rooms, data, "--json")
+    assert code == 0 and set(json.loads(printed.out).values()) == {1}
+    assert "100.00" in nerfdets("score", rooms, data)[1].out
+    shutil.rmtree(data / ROOM)
+    assert f"1 of the 5 scenes: {ROOM}" in nerfdets("score", rooms, data)[0]
+
+
+def test_a_label_stays_text_in_the_table(nerfdets, tmp_path):
+    (tmp_path / "room").mkdir()
+    box = {"label": "[/b]椅子", "center": [0, 0, 0], "size": [1, 1, 1]}
+    (tmp_path / "room/boxes.json").write_text(json.dumps({"boxes": [box]}))
+    assert "[/b]椅子" in nerfdets("score", tmp_path, tmp_path)[1].out
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (["--weights", "nowhere"], "nowhere does not exist"),
+        (["--device", "abacus"], "'abacus' cannot be used"),
+        (["--split", "test"], "has no test scenes"),
+        (["--out", "/dev/null/found"], "Not a directory"),
+    ],
+)
+def test_bad_input_gets_one_sentence(nerfdets, rooms, weights, tmp_path, flags, message):
+    assert message in nerfdets("detect", rooms / ROOM, "--weights", weights, "--out", tmp_path, *flags)[0]
+
+
+def test_the_demo_trains_once(nerfdets, tmp_path, monkeypatch):
+    downloads = []
+    monkeypatch.setattr(ResNet, "load_imagenet_weights", lambda self: downloads.append(self.name))
+    monkeypatch.setattr("nerfdets_ns.jobs.demo.UNSEEN_ROOMS", 1)
+    for _ in range(2):
+        code, printed = nerfdets("demo", "--no-viewer", "--steps", 2, "--out", tmp_path)
+        assert code == 0 and "mAP@.25" in printed.err
+    assert downloads == ["resnet18"] and (tmp_path / "room_1_0000/scene.glb").exists()

@@ -1,0 +1,43 @@
+import copy
+from dataclasses import replace
+
+import pytest
+import torch
+from torch.testing import assert_close
+
+from nerfdets_ns.detection.config import NERFDET, NERFDETS
+from nerfdets_ns.fit import Fitter, Recipe
+from tests.samples import small_detector, small_example
+
+
+@pytest.mark.parametrize(("method", "epochs", "drops"), [(NERFDETS, 18, (12, 16)), (NERFDET, 12, (8, 11))])
+def test_the_schedule_is_the_papers(method, epochs, drops):
+    per_epoch, steps = 1200 * 6 // 4, method.recipe.steps(1200)
+    assert steps == epochs * per_epoch
+    rates = [method.recipe.rate(drop * per_epoch + offset, steps) for drop in drops for offset in (-1, 0)]
+    assert rates == pytest.approx([2e-4, 2e-5, 2e-5, 2e-6])
+
+
+def test_the_backbone_learns_ten_times_slower():
+    detector = small_detector()
+    before = copy.deepcopy(detector.state_dict())
+    Fitter(detector, Recipe(weight_decay=0), 10).step(0, [small_example()])
+    moved = {name: (value - before[name]).abs().max().item() for name, value in detector.state_dict().items()}
+    assert moved["fpn.output.weight"] == pytest.approx(2e-4, rel=0.01)
+    assert moved["backbone.layer2.0.downsample.0.weight"] == pytest.approx(2e-5, rel=0.01)
+    assert moved["backbone.layer1.0.conv1.weight"] == moved["backbone.bn1.running_mean"] == 0
+
+
+def test_a_batch_averages_its_rooms():
+    example = small_example()
+    once, twice = (Fitter(small_detector(), Recipe(), 10) for _ in range(2))
+    assert once.step(0, [example]) == pytest.approx(twice.step(0, [example, example]))
+    assert_close(once.optimizer.state_dict()["state"], twice.optimizer.state_dict()["state"])
+
+
+def test_a_loss_that_is_not_finite_changes_nothing():
+    detector, example = small_detector(), small_example()
+    before = copy.deepcopy(detector.state_dict())
+    poisoned = replace(example, targets=replace(example.targets, color=example.targets.color * torch.nan))
+    Fitter(detector, Recipe(), 10).step(0, [poisoned])
+    assert_close(detector.state_dict(), before, atol=0, rtol=0)
