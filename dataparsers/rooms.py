@@ -12,10 +12,10 @@ from nerfstudio.plugins.registry_dataparser import DataParserSpecification
 from nerfdets_ns.data.cache import cache_key, default_cache_folder
 from nerfdets_ns.data.frames import ImageSize, load_views, spread_evenly
 from nerfdets_ns.dataparsers.cameras import to_nerfstudio
+from nerfdets_ns.dataset import RoomDataset, RoomEntry, SplitChoice
 from nerfdets_ns.formats.images import write_image
 from nerfdets_ns.formats.layouts import Layout, open_scenes
 from nerfdets_ns.messages import DataError
-from nerfdets_ns.scene import Dataset, RoomEntry, SplitChoice
 
 MAX_FRAMES = 300
 
@@ -64,7 +64,7 @@ class RoomsDataParser(DataParser):
 
     def __init__(self, config: RoomsDataParserConfig) -> None:
         super().__init__(config)
-        self.dataset: Dataset = open_scenes(config.data, config.layout)
+        self.dataset: RoomDataset = open_scenes(config.data, config.layout)
 
     def chosen_scene(self, default: RoomEntry, scene: str | None = None) -> RoomEntry:
         wanted = scene or self.config.scene or default.id

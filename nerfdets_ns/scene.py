@@ -1,11 +1,9 @@
 """What readers produce and networks consume."""
 
-import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from pathlib import Path
-from typing import Literal, Protocol
+from typing import Protocol
 
 import numpy as np
 import torch
@@ -14,10 +12,6 @@ from torch import Tensor
 
 from nerfdets_ns.geometry.boxes import Boxes
 from nerfdets_ns.geometry.cameras import Cameras, Rays
-from nerfdets_ns.messages import DataError
-
-Split = Literal["train", "val", "test"]
-SplitChoice = Literal["train", "val", "test", "all"]
 
 
 @dataclass(frozen=True)
@@ -31,6 +25,8 @@ class Views:
     """z-depth in metres, 0 where unknown."""
     fixed_grid: bool = False
     """As for `Room`."""
+    alpha: UInt8[Tensor, "view height width"] | None = None
+    """How much of each pixel an object covers. Its images are then composited on black."""
 
     def __len__(self) -> int:
         return len(self.images)
@@ -45,7 +41,8 @@ class Views:
         return self._with(self.cameras.mirrored(), lambda pixels: pixels.flip(-1))
 
     def _with(self, cameras: Cameras, change: Callable[[Tensor], Tensor]) -> "Views":
-        return Views(cameras, change(self.images), None if self.depth is None else change(self.depth), self.fixed_grid)
+        depth, alpha = (None if pixels is None else change(pixels) for pixels in (self.depth, self.alpha))
+        return Views(cameras, change(self.images), depth, self.fixed_grid, alpha)
 
 
 class Frames(Protocol):
@@ -111,58 +108,49 @@ class Room:
         return torch.tensor(self.origin, dtype=torch.float64)
 
 
-@dataclass(frozen=True)
-class RoomEntry:
-    """A room that has been found but not yet read."""
-
-    id: str
-    split: Split | None
-    """Its official split, if the data has them."""
-    labelled: bool
-    sources: tuple[Path, ...]
-    """The files and folders that it is read from, its own first. A cache watches them for changes."""
-    open: Callable[[], Room]
-    """Reads cameras and boxes, or raises DataError. It can be pickled."""
-
-
-@dataclass(frozen=True)
-class Dataset:
-    """The rooms under one path. Making it reads no frames, poses or meshes."""
-
-    path: Path
-    layout: str
-    classes: tuple[str, ...]
-    oriented: bool
-    """Whether its boxes have a yaw."""
-    entries: tuple[RoomEntry, ...]
-    problems: tuple[str, ...] = ()
-    """What is missing from the data set as a whole, a sentence each."""
+class ObjectFrames(Protocol):
+    """An object's frames as the data stores them. It can be pickled."""
 
     @property
-    def default_split(self) -> SplitChoice:
-        return "val" if any(entry.split == "val" for entry in self.entries) else "all"
+    def has_depth(self) -> bool: ...
 
-    @cached_property
-    def splits(self) -> dict[str, Split]:
-        """Each room's split. Where no room is officially for validation, about a tenth are held out for it."""
-        splits: dict[str, Split] = {entry.id: entry.split or "train" for entry in self.entries}
-        spare = [entry.id for entry in self.entries if entry.labelled and splits[entry.id] == "train"]
-        if "val" in splits.values() or len(spare) < 2:
-            return splits
-        # The draw depends on the name alone, so a room stays on its side when the data set grows.
-        draw = {name: zlib.crc32(name.encode(errors="replace")) % 1000 for name in spare}
-        ranked = sorted(spare, key=draw.__getitem__)
-        held_out = {name for name in ranked[:-1] if draw[name] < 100} or ranked[:1]
-        return {name: "val" if name in held_out else split for name, split in splits.items()}
+    def rgba(self, index: int) -> UInt8[np.ndarray, "height width 4"]:
+        """With straight alpha. An image without alpha gets it from its black background."""
+        ...
 
-    def select(self, split: SplitChoice) -> list[RoomEntry]:
-        return [entry for entry in self.entries if split in ("all", self.splits[entry.id])]
+    def depth(self, index: int) -> Float[np.ndarray, "height width"] | None:
+        """z-depth in the data's own units, 0 on the background. None if this frame has none."""
+        ...
 
-    def require(self, split: SplitChoice, remedy: str) -> list[RoomEntry]:
-        if entries := self.select(split):
-            return entries
-        present = " and ".join(sorted(set(self.splits.values())))
-        raise DataError(f"{self.path} has no {split} scenes, only {present} ones. {remedy}")
+
+@dataclass(frozen=True)
+class Shots:
+    """Named views of an object."""
+
+    names: tuple[str, ...]
+    """Each is fit to be a file's stem."""
+    stored_cameras: Cameras
+    """Float64, in the data's own units, for the images as stored."""
+    frames: ObjectFrames | None
+    """None where the images are withheld."""
+
+
+@dataclass(frozen=True)
+class Object:
+    """One object, as the data stores it. Networks see it times `scale`, within the cube [-1, 1]^3."""
+
+    id: str
+    shots: Shots
+    test_shots: Shots | None = None
+    """The views that the data asks for, if it does. `shots` are then all inputs."""
+    scale: float = 1.0
+    scanned_surface: Callable[[], Float[np.ndarray, "point 3"]] | None = None
+    """Reads points on the true surface, in the data's own units, where the data has a scan."""
+    problems: tuple[str, ...] = ()
+    """Faults that the reader worked around, a sentence each."""
+
+    def cameras(self, shots: Shots) -> Cameras:
+        return shots.stored_cameras.scaled(self.scale).to(torch.float32)
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,9 @@ import numpy as np
 
 from nerfdets_ns.data.cache import FrameCache
 from nerfdets_ns.data.examples import Sampling, draw_example
+from nerfdets_ns.dataset import RoomEntry
 from nerfdets_ns.messages import DataError
-from nerfdets_ns.scene import Example, RoomEntry
+from nerfdets_ns.scene import Example
 
 log = logging.getLogger(__name__)
 

@@ -15,12 +15,13 @@ import numpy as np
 import torch
 
 from nerfdets_ns.data.frames import Frame, ImageSize, load_views, spread_evenly, stack_frames
+from nerfdets_ns.dataset import RoomEntry
 from nerfdets_ns.formats.files import atomic_path
 from nerfdets_ns.formats.images import decode_color, decode_depth, encode_image, to_metres, to_millimetres
 from nerfdets_ns.geometry.boxes import Boxes
 from nerfdets_ns.geometry.cameras import Cameras
 from nerfdets_ns.messages import DataError
-from nerfdets_ns.scene import RoomEntry, Views
+from nerfdets_ns.scene import Views
 
 VERSION = 1
 

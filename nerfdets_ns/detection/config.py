@@ -129,5 +129,5 @@ NERFDETS_TINY = Method(
     ),
     Sampling(source_views=16, target_views=2, rays=128, ray_border=4, grid_jitter=0.15),
     Recipe(learning_rate=3e-3, weight_decay=0.01, max_gradient_norm=10, rooms_per_step=1, decay="cosine", warmup=0.03),
-    steps=2400,
+    steps=1500,
 )

@@ -4,12 +4,12 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from nerfdets_ns.dataset import RoomDataset, RoomEntry, Split
 from nerfdets_ns.formats.arkit_videos import CLASSES, COLOR, DEPTH, INTRINSICS, TRAJECTORY, read_video
 from nerfdets_ns.formats.findings import Finding, summarise
 from nerfdets_ns.formats.reading import find_file, names_in, read_columns, subfolders, such_as, upwards
 from nerfdets_ns.formats.splits import SplitList, assign_splits, missing_scenes
 from nerfdets_ns.messages import DataError
-from nerfdets_ns.scene import Dataset, RoomEntry, Split
 
 DOWNLOADS = ("3dod", "raw")
 FOLDS: dict[str, Split] = {"training": "train", "validation": "val"}
@@ -17,7 +17,7 @@ SPLIT_TABLES = ("3dod_train_val_splits.csv", "threedod/3dod_train_val_splits.csv
 FRAMES_SUFFIX, ANNOTATION_SUFFIX = "_frames", "_3dod_annotation.json"
 
 
-def find_arkitscenes(path: Path) -> Dataset | None:
+def find_arkitscenes(path: Path) -> RoomDataset | None:
     video = path.parent if path.name.endswith(FRAMES_SUFFIX) and (path / COLOR).is_dir() else path
     single = _is_video(video)
     parents = [] if single else _video_parents(path)
@@ -51,7 +51,7 @@ def find_arkitscenes(path: Path) -> Dataset | None:
     if not single:
         problems += missing_scenes(ids, [each for each in tabled if _fold(path) in (None, each.split)])
     entries = tuple(replace(entry, split=splits[entry.id]) for entry in entries)
-    return Dataset(path, "arkitscenes", CLASSES, oriented=True, entries=entries, problems=tuple(problems))
+    return RoomDataset(path, "arkitscenes", classes=CLASSES, oriented=True, entries=entries, problems=tuple(problems))
 
 
 def _fold(folder: Path) -> Split | None:

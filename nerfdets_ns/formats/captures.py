@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from nerfdets_ns.dataset import RoomDataset, RoomEntry
 from nerfdets_ns.formats.boxes import BOXES_FILE, read_boxes, write_boxes
 from nerfdets_ns.formats.files import atomic_path
 from nerfdets_ns.formats.findings import Finding, summarise
@@ -17,7 +18,7 @@ from nerfdets_ns.formats.placement import estimate_origin, estimate_quarter_turn
 from nerfdets_ns.formats.reading import read_json, subfolders, such_as
 from nerfdets_ns.geometry.boxes import Boxes
 from nerfdets_ns.messages import DataError
-from nerfdets_ns.scene import Dataset, Room, RoomEntry
+from nerfdets_ns.scene import Room
 
 TRANSFORMS_FILE = "transforms.json"
 PINHOLE_MODELS = ("PINHOLE", "SIMPLE_PINHOLE", "OPENCV", "RADIAL", "SIMPLE_RADIAL")
@@ -62,7 +63,7 @@ class _Transforms(_Lens):
     applied_scale: float = 1.0
 
 
-def find_captures(path: Path) -> Dataset | None:
+def find_captures(path: Path) -> RoomDataset | None:
     candidates = [path] if (path / TRANSFORMS_FILE).is_file() else subfolders(path)
     folders = [folder for folder in candidates if (folder / TRANSFORMS_FILE).is_file()]
     if not folders:
@@ -74,7 +75,9 @@ def find_captures(path: Path) -> Dataset | None:
     classes = tuple(sorted(names))
     findings = [_capture(folder, classes) for folder in candidates]
     entries = tuple(finding.entry for finding in findings if finding.entry)
-    return Dataset(path, "captures", classes, oriented=True, entries=entries, problems=tuple(summarise(findings)))
+    return RoomDataset(
+        path, "captures", classes=classes, oriented=True, entries=entries, problems=tuple(summarise(findings))
+    )
 
 
 def read_capture(folder: Path, classes: tuple[str, ...]) -> Room:

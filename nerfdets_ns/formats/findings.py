@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from nerfdets_ns.dataset import RoomEntry
 from nerfdets_ns.formats.reading import such_as
-from nerfdets_ns.scene import RoomEntry
 
 
 class Finding(NamedTuple):

@@ -4,12 +4,12 @@ import os
 from pathlib import Path
 from typing import Literal
 
+from nerfdets_ns.dataset import RoomDataset
 from nerfdets_ns.formats.arkitscenes import find_arkitscenes
 from nerfdets_ns.formats.captures import find_captures
 from nerfdets_ns.formats.reading import accessing
 from nerfdets_ns.formats.scannet import find_scannet
 from nerfdets_ns.messages import DataError
-from nerfdets_ns.scene import Dataset
 
 Layout = Literal["scannetv2", "arkitscenes", "captures"]
 
@@ -23,7 +23,7 @@ _LAYOUTS = {
 }
 
 
-def open_scenes(path: Path, layout: Layout | None = None) -> Dataset:
+def open_scenes(path: Path, layout: Layout | None = None) -> RoomDataset:
     """The rooms under a data set's root, one of its inner folders, or one scene's folder. There is at least one."""
     # Links are kept, since the split lists and labels may lie beside the link and not beside its target.
     path = Path(os.path.abspath(os.path.expanduser(path)))  # noqa: PTH100, PTH111

@@ -6,13 +6,13 @@ from functools import partial
 from pathlib import Path
 from typing import get_args
 
+from nerfdets_ns.dataset import RoomDataset, RoomEntry, Split
 from nerfdets_ns.formats.findings import Finding, summarise
 from nerfdets_ns.formats.mmdetection3d import INSTANCE_DATA, INTRINSICS_FILE, POSED_IMAGES, read_infos, read_posed_scene
 from nerfdets_ns.formats.reading import find_file, names_in, subfolders, upwards
 from nerfdets_ns.formats.scannet_labels import CLASSES, LABEL_TABLE, MeshLabels
 from nerfdets_ns.formats.scannet_scans import EXPORT_DEPTH, EXPORT_PARTS, read_scan
 from nerfdets_ns.formats.splits import SplitList, assign_splits, missing_scenes, read_split_list
-from nerfdets_ns.scene import Dataset, RoomEntry, Split
 
 SCANS, TEST_SCANS = "scans", "scans_test"
 META_FOLDERS = (".", "meta_data", "tasks", "Tasks/Benchmark")
@@ -20,7 +20,7 @@ META_FOLDERS = (".", "meta_data", "tasks", "Tasks/Benchmark")
 LABEL_SUFFIXES = ("_vh_clean_2.ply", "_vh_clean_2.0.010000.segs.json", ".aggregation.json")
 
 
-def find_scannet(path: Path) -> Dataset | None:
+def find_scannet(path: Path) -> RoomDataset | None:
     single = _is_scene(path)
     folders = [path] if single else _scene_folders(path)
     if not folders:
@@ -57,7 +57,7 @@ def find_scannet(path: Path) -> Dataset | None:
     tests = {name for each in lists if each.split == "test" for name in each.ids}
     problems += summarise([found for found in findings if not (found.entry and found.name in tests)])
     entries = tuple(replace(entry, split=splits[entry.id]) for entry in entries)
-    return Dataset(path, "scannetv2", CLASSES, oriented=False, entries=entries, problems=tuple(problems))
+    return RoomDataset(path, "scannetv2", classes=CLASSES, oriented=False, entries=entries, problems=tuple(problems))
 
 
 def _scene_folders(path: Path) -> list[Path]:

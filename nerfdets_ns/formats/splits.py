@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import get_args
 
+from nerfdets_ns.dataset import Split
 from nerfdets_ns.formats.reading import read_text, such_as
-from nerfdets_ns.scene import Split
 
 
 @dataclass(frozen=True)

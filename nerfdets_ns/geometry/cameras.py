@@ -45,10 +45,14 @@ class Cameras:
     def resized(self, width: int, height: int) -> "Cameras":
         return self.reframed(width, height, scale=(width / self.width, height / self.height))
 
-    def shifted(self, offset: Float[Tensor, "3"]) -> "Cameras":
+    def shifted(self, offset: Float[Tensor, "*view 3"]) -> "Cameras":
         poses = self.world_from_camera.clone()
         poses[:, :3, 3] += offset
         return replace(self, world_from_camera=poses)
+
+    def scaled(self, factor: float) -> "Cameras":
+        """The cameras of a world that is `factor` times as large."""
+        return self.shifted((factor - 1) * self.positions)
 
     def mirrored(self) -> "Cameras":
         """The cameras of images mirrored left to right, in a world mirrored in x."""

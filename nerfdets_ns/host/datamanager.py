@@ -19,11 +19,12 @@ from nerfdets_ns.data.examples import Sampling, draw_example
 from nerfdets_ns.data.workers import default_workers, in_workers
 from nerfdets_ns.dataparsers import rooms
 from nerfdets_ns.dataparsers.cameras import to_nerfstudio
+from nerfdets_ns.dataset import RoomEntry
 from nerfdets_ns.detection.config import DetectorConfig
 from nerfdets_ns.formats.reading import such_as
 from nerfdets_ns.geometry.boxes import Boxes
 from nerfdets_ns.messages import DataError
-from nerfdets_ns.scene import Example, RoomEntry, Views
+from nerfdets_ns.scene import Example, Views
 
 log = logging.getLogger(__name__)
 
@@ -85,7 +86,7 @@ class RoomsDataManager(DataManager):
         self.eval_cache = FrameCache(folder, detector.images, detector.views, ".png")
         self.eval_entries = self._rooms_to_score()
         self.shown = self._first_readable(self.dataparser.chosen_scene(self.eval_entries[0]))
-        self.train_dataset = self.eval_dataset = _RoomDataset(self.eval_cache.room(self.shown))
+        self.train_dataset = self.eval_dataset = _ShownDataset(self.eval_cache.room(self.shown))
 
     def training_batches(
         self, classes: tuple[str, ...], rooms_per_step: int, seed: int, steps: range
@@ -146,7 +147,7 @@ def _scoring_room(
     return room.load_all(), room.require_boxes(classes)
 
 
-class _RoomDataset(InputDataset):
+class _ShownDataset(InputDataset):
     def __init__(self, room: CachedRoom) -> None:
         names = [Path(room.id) / f"{index:06d}.png" for index in range(len(room.cameras))]
         super().__init__(DataparserOutputs(names, to_nerfstudio(room.cameras)))

@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 
+from nerfdets_ns.dataset import RoomEntry, Split, SplitChoice
 from nerfdets_ns.formats.boxes import box_records
 from nerfdets_ns.formats.layouts import open_scenes
 from nerfdets_ns.formats.reading import such_as
@@ -12,7 +13,7 @@ from nerfdets_ns.geometry.boxes import Boxes
 from nerfdets_ns.geometry.cameras import in_view, project
 from nerfdets_ns.jobs.common import write_frames
 from nerfdets_ns.messages import DataError
-from nerfdets_ns.scene import Room, RoomEntry, Split, SplitChoice
+from nerfdets_ns.scene import Room
 
 
 def check(data: Path | str, *, split: SplitChoice = "all", out: Path | str | None = None) -> dict[str, Any]:

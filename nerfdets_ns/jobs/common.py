@@ -9,9 +9,10 @@ from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 
 from nerfdets_ns.data.frames import ImageSize, load_views, spread_evenly
+from nerfdets_ns.dataset import RoomDataset, RoomEntry, SplitChoice
 from nerfdets_ns.formats.images import write_image
 from nerfdets_ns.geometry.boxes import Boxes
-from nerfdets_ns.scene import Dataset, Room, RoomEntry, SplitChoice
+from nerfdets_ns.scene import Room
 from nerfdets_ns.viz.display import annotated
 
 log = logging.getLogger(__name__)
@@ -19,7 +20,7 @@ Item = TypeVar("Item")
 DRAWN_FRAMES = 12
 
 
-def choose_rooms(dataset: Dataset, split: SplitChoice | None) -> list[RoomEntry]:
+def choose_rooms(dataset: RoomDataset, split: SplitChoice | None) -> list[RoomEntry]:
     """The rooms of a split. It says which split that is, and what the data set lacks."""
     split = split or dataset.default_split
     for problem in dataset.problems:

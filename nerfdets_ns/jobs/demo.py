@@ -9,6 +9,7 @@ import torch
 
 from nerfdets_ns.data.batches import TrainingBatches
 from nerfdets_ns.data.cache import FrameCache
+from nerfdets_ns.dataset import RoomEntry
 from nerfdets_ns.detection.config import NERFDETS_TINY
 from nerfdets_ns.detection.detector import Detector
 from nerfdets_ns.detection.storage import load_detector, save_detector
@@ -16,7 +17,6 @@ from nerfdets_ns.fit import fit
 from nerfdets_ns.jobs.common import with_progress
 from nerfdets_ns.jobs.detect import display_room, write_results
 from nerfdets_ns.metrics.boxes import score_boxes
-from nerfdets_ns.scene import RoomEntry
 from nerfdets_ns.synthetic.rooms import CLASSES, make_room, room_id
 
 log = logging.getLogger(__name__)

@@ -7,6 +7,7 @@ from typing import Literal
 import torch
 
 from nerfdets_ns.data.frames import load_views, spread_evenly
+from nerfdets_ns.dataset import RoomEntry, SplitChoice
 from nerfdets_ns.detection.cloud import point_cloud
 from nerfdets_ns.detection.detector import SCORING_MIN_SCORE, Detector
 from nerfdets_ns.detection.encoded import Encoded
@@ -18,7 +19,7 @@ from nerfdets_ns.formats.layouts import open_scenes
 from nerfdets_ns.geometry.boxes import Boxes
 from nerfdets_ns.jobs.common import choose_rooms, with_progress, write_frames
 from nerfdets_ns.messages import DataError
-from nerfdets_ns.scene import Room, RoomEntry, SplitChoice, Views
+from nerfdets_ns.scene import Room, Views
 from nerfdets_ns.viz.display import CONFIDENT_SCORE, Display
 from nerfdets_ns.viz.glb import glb_bytes
 

@@ -3,6 +3,7 @@
 import logging
 from pathlib import Path
 
+from nerfdets_ns.dataset import SplitChoice
 from nerfdets_ns.formats.boxes import BOXES_FILE, read_boxes
 from nerfdets_ns.formats.layouts import open_scenes
 from nerfdets_ns.formats.reading import such_as
@@ -10,7 +11,6 @@ from nerfdets_ns.geometry.boxes import Boxes
 from nerfdets_ns.jobs.common import choose_rooms
 from nerfdets_ns.messages import DataError
 from nerfdets_ns.metrics.boxes import score_boxes
-from nerfdets_ns.scene import SplitChoice
 
 log = logging.getLogger(__name__)
 NamedBoxes = tuple[Boxes, tuple[str, ...]]

@@ -8,9 +8,9 @@ from functools import lru_cache
 
 import viser
 
+from nerfdets_ns.dataset import RoomEntry
 from nerfdets_ns.detection.detector import Detector
 from nerfdets_ns.jobs.detect import display_room
-from nerfdets_ns.scene import RoomEntry
 from nerfdets_ns.viz.display import Display
 from nerfdets_ns.viz.scene3d import RoomViewer
 

@@ -10,11 +10,11 @@ from nerfdets_ns.data.batches import TrainingBatches
 from nerfdets_ns.data.cache import FrameCache, require_free_space
 from nerfdets_ns.data.frames import ImageSize, load_views, spread_evenly
 from nerfdets_ns.data.workers import in_workers
+from nerfdets_ns.dataset import Dataset, RoomEntry
 from nerfdets_ns.formats.layouts import open_scenes
 from nerfdets_ns.geometry.boxes import turn
 from nerfdets_ns.geometry.cameras import image_rays
 from nerfdets_ns.messages import DataError
-from nerfdets_ns.scene import Dataset, RoomEntry
 from nerfdets_ns.synthetic.rooms import CLASSES, make_room
 from tests.samples import SAMPLING, random_views, ring_of_cameras, small_example
 
@@ -145,7 +145,7 @@ def test_training_names_and_skips_a_room_that_cannot_be_read(entries, cache, cap
 def test_a_held_out_room_stays_held_out_as_the_data_grows(tmp_path):
     def held_out(count):
         entries = tuple(RoomEntry(f"room{index}", None, True, (), never) for index in range(count))
-        return {entry.id for entry in Dataset(tmp_path, "captures", (), True, entries).select("val")}
+        return {entry.id for entry in Dataset(tmp_path, "captures", entries).select("val")}
 
     assert [len(held_out(count)) for count in (1, 2)] == [0, 1]
     assert held_out(100) < held_out(1000) and 70 < len(held_out(1000)) < 130
