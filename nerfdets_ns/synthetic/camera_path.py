@@ -1,4 +1,4 @@
-"""The photos that someone takes with a phone on one walk round a room."""
+"""Where photos are taken from: on one walk round a room with a phone, or on a sphere about an object."""
 
 import numpy as np
 import torch
@@ -10,6 +10,7 @@ from nerfdets_ns.geometry.boxes import Boxes, turn
 
 ELBOW_ROOM_METRES = 0.28
 BEST_DISTANCE_METRES = 2.7
+ORBIT_RADIUS = 16.25**0.5
 
 
 def walk(rng: Generator, size: Float[np.ndarray, "3"], boxes: Boxes, frames: int) -> Float[np.ndarray, "view 4 4"]:
@@ -18,9 +19,26 @@ def walk(rng: Generator, size: Float[np.ndarray, "3"], boxes: Boxes, frames: int
     x, y, z = (_targets(rng, positions, boxes) - positions).T
     heading = np.arctan2(y, x) + rng.normal(0, 0.12, frames)
     pitch = (np.arctan2(z, np.hypot(x, y)) + rng.normal(0, 0.04, frames)).clip(-0.48, -0.1)
+    return _poses(positions, heading, pitch, rng.normal(0, 0.03, frames))
+
+
+def orbit(rng: Generator, views: int) -> Float[np.ndarray, "view 4 4"]:
+    """World-from-camera poses that face the origin, drawn as OmniObject3D draws them: none sees the underside."""
+    turn_fraction, height = rng.random((views, 2)).T
+    azimuth, elevation = 2 * np.pi * turn_fraction, np.radians(7.125) + np.arcsin(height)
+    directions = [np.cos(azimuth) * np.cos(elevation), np.sin(azimuth) * np.cos(elevation), np.sin(elevation)]
+    return _poses(ORBIT_RADIUS * np.stack(directions, axis=1), azimuth + np.pi, -elevation, np.zeros(views))
+
+
+def _poses(
+    positions: Float[np.ndarray, "view 3"],
+    heading: Float[np.ndarray, " view"],
+    pitch: Float[np.ndarray, " view"],
+    roll: Float[np.ndarray, " view"],
+) -> Float[np.ndarray, "view 4 4"]:
     # Unturned, an OpenCV camera looks straight up, with the top of its image towards -y.
-    angles = np.stack([heading - np.pi / 2, pitch - np.pi / 2, rng.normal(0, 0.03, frames)], axis=1)
-    poses = np.tile(np.eye(4), (frames, 1, 1))
+    angles = np.stack([heading - np.pi / 2, pitch - np.pi / 2, roll], axis=1)
+    poses = np.tile(np.eye(4), (len(positions), 1, 1))
     poses[:, :3, :3], poses[:, :3, 3] = Rotation.from_euler("ZXZ", angles).as_matrix(), positions
     return poses
 

@@ -71,10 +71,10 @@ def block(x: Span, y: Span, z: Span, material: Material, radius: float = 0.0) ->
     return Mesh(positions, normals, positions.take(uv_index), np.zeros(len(signs), int), (material,))
 
 
-def lathe(profile: Sequence[tuple[float, float]], material: Material) -> Mesh:
+def lathe(profile: Sequence[tuple[float, float]], material: Material, sides: int = LATHE_SIDES) -> Mesh:
     """The surface swept about the z axis by a line of (radius, z) points, which runs from bottom to top."""
     points = np.array(profile)
-    ends, outward = _lathe_template()
+    ends, outward = _lathe_template(sides)
     radius, z = np.stack([points[:-1], points[1:]], axis=1)[:, ends].transpose(3, 0, 1, 2)[..., None]
     steps = np.diff(points, axis=0)
     widening, rise = (steps / np.linalg.norm(steps, axis=1, keepdims=True)).T[..., None, None, None]
@@ -103,8 +103,8 @@ def _block_template(*, rounded: bool) -> tuple[np.ndarray, np.ndarray, np.ndarra
 
 
 @cache
-def _lathe_template() -> tuple[np.ndarray, np.ndarray]:
+def _lathe_template(sides: int) -> tuple[np.ndarray, np.ndarray]:
     """For each triangle's corners in one ring: whether it is on the upper rim, and its direction from the axis."""
-    angle = (np.arange(LATHE_SIDES)[:, None, None] + [[0, 1, 1], [0, 1, 0]]).reshape(-1, 3) * 2 * np.pi / LATHE_SIDES
-    ends = np.tile([[0, 0, 1], [0, 1, 1]], (LATHE_SIDES, 1))
+    angle = (np.arange(sides)[:, None, None] + [[0, 1, 1], [0, 1, 0]]).reshape(-1, 3) * 2 * np.pi / sides
+    ends = np.tile([[0, 0, 1], [0, 1, 1]], (sides, 1))
     return ends, np.stack([np.cos(angle), np.sin(angle), 0 * angle], axis=-1)
