@@ -1,6 +1,5 @@
 """Seeded objects, framed as OmniObject3D frames its scans: generated shapes, or a user's own meshes."""
 
-import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -30,7 +29,7 @@ OBJECTS_PER_SEED = 100_000
 
 def object_category(index: int, assets: Sequence[Path] = ()) -> str:
     if assets:
-        return _plain_name(Path(os.path.abspath(assets[index % len(assets)])).parent.name)
+        return _plain_name(assets[index % len(assets)].parent.resolve().name)
     return list(SHAPES)[index % len(SHAPES)]
 
 

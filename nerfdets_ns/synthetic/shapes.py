@@ -125,7 +125,7 @@ def toy_figure(rng: Generator) -> Model:
     parts = [_ellipsoid((length, width, height), coat), _ellipsoid((head, head, head), skin).shifted(x, 0, z)]
     for side in (-1, 1):
         parts.append(_ellipsoid((0.06, 0.1, head / 2), trim).shifted(x, side * 0.65 * head, z + 0.8 * head))
-        parts.append(_ellipsoid((0.05,) * 3, plain((0.05,) * 3)).shifted(x + 0.88 * head, side * 0.35 * head, z + 0.05))
+        parts.append(_ellipsoid((0.05,) * 3, plain((0, 0, 0))).shifted(x + 0.88 * head, side * 0.35 * head, z + 0.05))
         for hip in (0,) if upright else (-0.55 * length, 0.55 * length):
             parts.append(_rod(limb, -height - leg, 0, trim).shifted(hip, side * 0.5 * width))
         if upright:
