@@ -1,5 +1,6 @@
 """Colour and depth images. OpenCV's BGR order goes no further than this module."""
 
+import struct
 from pathlib import Path
 from typing import Literal
 
@@ -8,10 +9,13 @@ import numpy as np
 from jaxtyping import Float, Integer, UInt8, UInt16
 
 from nerfdets_ns.formats.files import atomic_path
-from nerfdets_ns.formats.reading import read_bytes
+from nerfdets_ns.formats.reading import accessing, parsing, read_bytes
 from nerfdets_ns.messages import DataError
 
 MILLIMETRES_PER_METRE = 1000
+EXR_BACKGROUND = 65504
+"""The largest half float, which Blender writes where a ray meets nothing."""
+EXR_FARTHEST = 1e4
 
 _JPEG_OPTIONS = (
     *(cv2.IMWRITE_JPEG_QUALITY, 95),
@@ -41,6 +45,49 @@ def read_depth(path: Path) -> UInt16[np.ndarray, "height width"]:
     return decode_depth(read_bytes(path), path)
 
 
+def read_rgba(path: Path) -> UInt8[np.ndarray, "height width 4"]:
+    """With straight alpha. In an image without alpha, black is the background."""
+    image = _decode(read_bytes(path), path, cv2.IMREAD_UNCHANGED)
+    if image.dtype != np.uint8:
+        image = cv2.convertScaleAbs(image, alpha=255 / 65535 if image.dtype == np.uint16 else 255)
+    if image.shape[2:] == (4,):
+        return cv2.cvtColor(image, cv2.COLOR_BGRA2RGBA)
+    rgba = cv2.cvtColor(image, cv2.COLOR_GRAY2RGBA if image.ndim == 2 else cv2.COLOR_BGR2RGBA)
+    rgba[..., 3] = 255 * rgba[..., :3].any(axis=-1)
+    return rgba
+
+
+def read_size(path: Path) -> tuple[int, int]:
+    """Width and height. A PNG's header gives them without decoding."""
+    with accessing(path), path.open("rb") as file:
+        header = file.read(24)
+    if len(header) == 24 and header[12:16] == b"IHDR":
+        return struct.unpack(">II", header[16:])
+    height, width, _ = read_color(path).shape
+    return width, height
+
+
+def read_exr_depth(path: Path) -> Float[np.ndarray, "height width"]:
+    """The red channel, or else the first, with 0 on the background."""
+    import OpenEXR
+
+    with parsing(path, "an EXR image"):
+        channels = OpenEXR.File(str(path), separate_channels=True).channels()
+        depth = channels["R" if "R" in channels else min(channels)].pixels.astype(np.float32)
+    return np.where((depth > 0) & (depth < EXR_FARTHEST), depth, np.float32(0))
+
+
+def write_exr_depth(path: Path, depth: Float[np.ndarray, "height width"]) -> None:
+    """As Blender does: half floats, the same in R, G and B. `depth` is 0 on the background."""
+    import OpenEXR
+
+    stored = np.where((depth > 0) & (depth < EXR_FARTHEST), depth, EXR_BACKGROUND).astype(np.float16, order="C")
+    header = {"compression": OpenEXR.ZIP_COMPRESSION, "type": OpenEXR.scanlineimage}
+    with atomic_path(path) as partial:
+        partial.touch()  # An unwritable folder then raises OSError, which the library would not.
+        OpenEXR.File(header, dict.fromkeys("RGB", stored)).write(str(partial))
+
+
 def to_metres(depth: UInt16[np.ndarray, "height width"]) -> Float[np.ndarray, "height width"]:
     return depth.astype(np.float32) / MILLIMETRES_PER_METRE
 
@@ -52,10 +99,11 @@ def to_millimetres(depth: Float[np.ndarray, "height width"]) -> UInt16[np.ndarra
 
 
 def encode_image(image: Integer[np.ndarray, "height width *channel"], suffix: Literal[".jpg", ".png"]) -> bytes:
-    """Encodes 8-bit RGB or, as PNG only, 16-bit depth."""
+    """Encodes 8-bit RGB or, as PNG only, RGBA or 16-bit depth."""
     if suffix == ".jpg" and image.dtype != np.uint8:
         raise ValueError(f"JPEG cannot hold {image.dtype} pixels.")
-    stored = cv2.cvtColor(image, cv2.COLOR_RGB2BGR) if image.ndim == 3 else image
+    swap = cv2.COLOR_RGBA2BGRA if image.shape[2:] == (4,) else cv2.COLOR_RGB2BGR
+    stored = cv2.cvtColor(image, swap) if image.ndim == 3 else image
     return cv2.imencode(suffix, stored, _JPEG_OPTIONS if suffix == ".jpg" else _PNG_OPTIONS)[1].tobytes()
 
 
