@@ -9,9 +9,10 @@ import torch
 from jaxtyping import Float, UInt8
 
 from nerfdets_ns.data.frames import ImageSize
+from nerfdets_ns.formats.meshes import Mesh
 from nerfdets_ns.geometry.cameras import Cameras, rays_through
 from nerfdets_ns.messages import DataError
-from nerfdets_ns.metrics.surfaces import SPACING, thin
+from nerfdets_ns.metrics.surfaces import SPACING, chamfer, surface_points, thin
 from nerfdets_ns.scene import Object, Shots, Views
 
 DEFAULT_VIEWS = 3
@@ -89,6 +90,16 @@ def true_surface(obj: Object) -> Float[np.ndarray, "point 3"] | None:
         points = np.concatenate([_unprojected(obj, shots) for shots in (obj.shots, obj.test_shots) if shots])
     # The margin spares the challenge's own points, which were thinned before they were rounded.
     return thin(points, SPACING / obj.scale * (1 - 1e-4)) if len(points) else None
+
+
+def score_mesh(mesh: Mesh, truth_points: Float[np.ndarray, "point 3"], scale: float) -> dict[str, float]:
+    """Chamfer distances in the unit cube, from a surface and points in the data's own units.
+
+    A point cloud is scored as it is, as a submission to the challenge would be.
+    """
+    vertices = mesh.vertices * scale
+    sampled = len(mesh.faces) and np.isfinite(vertices).all()
+    return chamfer(surface_points(vertices, mesh.faces) if sampled else vertices, truth_points * scale)
 
 
 def _unprojected(obj: Object, shots: Shots) -> Float[np.ndarray, "point 3"]:

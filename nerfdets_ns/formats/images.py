@@ -1,6 +1,8 @@
 """Colour and depth images. OpenCV's BGR order goes no further than this module."""
 
 import struct
+import sys
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Literal
 
@@ -71,7 +73,8 @@ def read_exr_depth(path: Path) -> Float[np.ndarray, "height width"]:
     """The red channel, or else the first, with 0 on the background."""
     import OpenEXR
 
-    with parsing(path, "an EXR image"):
+    # The library prints its warnings, which would spoil JSON on standard output.
+    with parsing(path, "a whole EXR image"), redirect_stdout(sys.stderr):
         channels = OpenEXR.File(str(path), separate_channels=True).channels()
         depth = channels["R" if "R" in channels else min(channels)].pixels.astype(np.float32)
     return np.where((depth > 0) & (depth < EXR_FARTHEST), depth, np.float32(0))

@@ -3,6 +3,7 @@
 import io
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from jaxtyping import Float, Integer, UInt8
@@ -63,10 +64,10 @@ def read_mesh(path: Path) -> Mesh:
     with parsing(path, f"a whole {kind.upper()} file"):
         # Given bytes and no path, the parser has nowhere to look for the files that these name.
         scene = trimesh.load_scene(io.BytesIO(read_bytes(path)), kind, process=False, skip_materials=True)
-        parts = [part for part in scene.dump() if len(getattr(part, "vertices", ()))]
+        parts: list[Any] = [part for part in scene.dump() if len(getattr(part, "vertices", ()))]
         if not parts:
             return Mesh(np.zeros((0, 3)), NO_FACES)
-        whole = parts[0] if len(parts) == 1 else trimesh.util.concatenate(parts)
+        whole: Any = parts[0] if len(parts) == 1 else trimesh.util.concatenate(parts)
         vertices, faces = np.array(whole.vertices), np.array(getattr(whole, "faces", NO_FACES)).reshape(-1, 3)
         if not np.isfinite(vertices).all() or ((faces < 0) | (faces >= len(vertices))).any():
             raise ValueError("a vertex is not finite, or a face names one that is not there")

@@ -12,7 +12,7 @@ from nerfdets_ns.formats.reading import FETCH_AGAIN, upwards
 from nerfdets_ns.messages import DataError
 
 CLOUD_SIZES = (16384, 4096, 1024)
-SAMPLES_PER_UNIT_AREA = 15_000
+SAMPLES_PER_UNIT_AREA = 35_000
 """Thinned to a spacing of 0.01, these leave about as many points as the challenge's own sampling."""
 MAX_SAMPLES = 2_000_000
 

@@ -1,14 +1,15 @@
-"""`nerfdets score`: compares what `detect` wrote with the true boxes."""
+"""`nerfdets score`: compares what `detect` or `reconstruct` wrote with the truth."""
 
 import logging
 from pathlib import Path
 
 from nerfdets_ns.dataset import SplitChoice
 from nerfdets_ns.formats.boxes import BOXES_FILE, read_boxes
-from nerfdets_ns.formats.layouts import open_scenes
+from nerfdets_ns.formats.layouts import holds_objects, open_scenes
 from nerfdets_ns.formats.reading import such_as
 from nerfdets_ns.geometry.boxes import Boxes
 from nerfdets_ns.jobs.common import choose_rooms
+from nerfdets_ns.jobs.score_objects import score_objects
 from nerfdets_ns.messages import DataError
 from nerfdets_ns.metrics.boxes import score_boxes
 
@@ -20,7 +21,10 @@ def score(data: Path | str, results: Path | str, *, split: SplitChoice | None = 
     """mAP and mAR as fractions, per class too. `data` is a data set, or a folder of `<scene id>/boxes.json`.
 
     Classes match by name, in any letter case. Every labelled scene of the split needs its result.
+    For objects, the scores are those of `score_objects`.
     """
+    if holds_objects(Path(data)):
+        return score_objects(Path(data), Path(results), split)
     truth = _read_truth(Path(data), split)
     files = {room_id: Path(results) / room_id / BOXES_FILE for room_id in truth}
     if missing := [room_id for room_id, file in files.items() if not file.is_file()]:

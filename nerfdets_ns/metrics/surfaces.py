@@ -1,6 +1,9 @@
 """How close a surface is to the true one, by the OmniObject3D challenge's rules. Lengths are the unit cube's."""
 
 import math
+from collections import defaultdict
+from collections.abc import Sequence
+from statistics import fmean
 
 import numpy as np
 from jaxtyping import Float, Integer
@@ -75,3 +78,13 @@ def chamfer(predicted: Float[np.ndarray, "point 3"], truth: Float[np.ndarray, "t
         "chamfer_unclipped": float(np.mean([distances.mean() for distances in both])),
         "chamfer_dropped": float(np.mean([(distances >= CLIP).mean() for distances in both])),
     }
+
+
+def pool_objects(rows: Sequence[tuple[int | None, dict[str, float]]]) -> dict[str, float]:
+    """From each object's number of input views, if known, and scores to their means: "psnr", "psnr_3view" and so on."""
+    pooled = defaultdict(list)
+    for views in (None, *sorted({views for views, _ in rows if views is not None})):
+        for scores in (scores for own, scores in rows if views in (None, own)):
+            for name, value in scores.items():
+                pooled[name if views is None else f"{name}_{views}view"].append(value)
+    return {name: fmean(values) for name, values in pooled.items()}
