@@ -1,5 +1,6 @@
 import struct
 
+import cv2
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -39,3 +40,30 @@ def test_undecodable_data_is_named(decode, data):
 def test_a_picture_is_not_taken_for_depth():
     with pytest.raises(DataError, match="16-bit"):
         images.decode_depth(encoded(color(0), ".png"), "depth")
+
+
+@pytest.mark.parametrize(
+    ("stored", "expected"),
+    [
+        (np.uint8([[[0, 0, 9], [0, 0, 0]]]), [[9, 0, 0, 255], [0, 0, 0, 0]]),
+        (np.uint8([[7, 0]]), [[7, 7, 7, 255], [0, 0, 0, 0]]),
+        (np.uint16([[[0, 257, 65535, 128 * 257]]]), [[255, 1, 0, 128]]),
+    ],
+)
+def test_any_png_gives_rgba(tmp_path, stored, expected):
+    cv2.imwrite(str(tmp_path / "image.png"), stored)
+    assert images.read_rgba(tmp_path / "image.png").tolist() == [expected]
+
+
+def test_exr_depth_has_0_on_the_background(tmp_path):
+    images.write_exr_depth(tmp_path / "depth.exr", np.array([[3.001, 0, np.inf, np.nan, -1, 65504]]))
+    assert_allclose(images.read_exr_depth(tmp_path / "depth.exr"), [[3.001, 0, 0, 0, 0, 0]], atol=0.001)
+
+
+@pytest.mark.parametrize("length", [0, 50, -20])
+def test_a_cut_exr_is_named_and_prints_nothing(tmp_path, capfd, length):
+    images.write_exr_depth(path := tmp_path / "depth.exr", np.ones((40, 40)))
+    path.write_bytes(path.read_bytes()[:length])
+    with pytest.raises(DataError, match=r"depth\.exr"):
+        images.read_exr_depth(path)
+    assert not capfd.readouterr().out

@@ -4,6 +4,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from nerfdets_ns.jobs.check import check
+from tests.formats import spheres
 from tests.formats import writers as w
 from tests.formats.laws import HALF_PIXEL
 
@@ -47,3 +48,22 @@ def test_a_frame_that_does_not_fit_its_camera_is_flagged(tmp_path, image, messag
     w.put(w.write_export(tmp_path) / "color/11.jpg", image)
     (problem,) = check(tmp_path)["scenes"][0]["problems"]
     assert message in problem
+
+
+def test_objects_are_reported_with_the_keys_of_rooms(tmp_path):
+    spheres.write_100(tmp_path / "objects/ball_001")
+    w.put(spheres.write_100(tmp_path / "objects/ball_002") / "render/transforms.json", "{")
+    whole, broken = json.loads(json.dumps(check(tmp_path / "objects", out=tmp_path / "out")))["scenes"]
+    assert whole.keys() == broken.keys() > check(w.write_transforms(tmp_path))["scenes"][0].keys()
+    assert (whole["frames"], whole["category"], whole["surface"], whole["problems"]) == (2, "ball", "depth", [])
+    assert_allclose(whole["world_from_camera"][1], spheres.pose(1) * [1, -1, -1, 1])
+    assert broken["frames"] == 0 and len(list(tmp_path.glob("out/ball_001/*/*.jpg"))) == 2
+
+
+def test_an_objects_damaged_frame_and_backward_camera_are_flagged(tmp_path):
+    render = spheres.write_100(tmp_path / "ball_001") / "render"
+    w.put(render / "images/r_1.png", b"")
+    backward = (spheres.pose(0) * [1, -1, -1, 1]).tolist()
+    w.edit_json(render / "transforms.json", lambda file: file["frames"][0].update(transform_matrix=backward))
+    damaged, unseen = check(tmp_path)["scenes"][0]["problems"]
+    assert "r_1.png" in damaged and "r_0" in unseen
