@@ -1,4 +1,4 @@
-"""The `nerfdets` command: arguments and messages. Each command imports its job, so that `--help` is instant."""
+"""The `nerfdets` command: arguments and messages. Jobs load on first use, so `--help` is instant."""
 
 import json
 import logging
@@ -7,11 +7,12 @@ from typing import Annotated, Any, Literal
 
 import typer
 
+import nerfdets_ns
 from nerfdets_ns.messages import explained_errors, show_messages
 
 log = logging.getLogger("nerfdets_ns.cli")
 app = typer.Typer(
-    help="Finds labelled 3D boxes in posed photos of rooms. Train with `ns-train nerfdets`.",
+    help="Posed photos to 3D: labelled boxes in rooms, and objects from 1 to 3 views. Train with `ns-train`.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -20,22 +21,28 @@ synth = typer.Typer(help="Render a labelled data set.", no_args_is_help=True)
 app.add_typer(synth, name="synth")
 
 SplitName = Literal["train", "val", "test", "all"]
-WEIGHTS_HELP = "A run's folder or config.yml, an exported .safetensors file, or a released NeRF-Det checkpoint."
+WEIGHTS_HELP = "A run's folder or config.yml, an exported .safetensors file, or a released checkpoint."
 Data = Annotated[Path, typer.Argument(help="A data set's root, or one scene's folder.")]
 Split = Annotated[SplitName | None, typer.Option(help="The scenes to use.", show_default="val if official, or all")]
+Out = Annotated[Path, typer.Option(help="Gets a folder for each scene.")]
+Weights = Annotated[Path, typer.Option(help=WEIGHTS_HELP)]
+Device = Annotated[str | None, typer.Option(help="cpu, cuda or cuda:N.", show_default="cuda if present")]
+Precision = Annotated[
+    Literal["auto", "float32", "bfloat16"], typer.Option(help="auto is float32, but lets a GPU convolve in TF32.")
+]
+View = Annotated[bool, typer.Option("--view", help="Then show the results in the browser.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document and nothing else.")]
 
 
 @app.command()
 def demo(
+    kind: Annotated[Literal["room", "object"], typer.Argument(help="Find furniture, or rebuild an object.")] = "room",
     out: Annotated[Path, typer.Option(help="Where the weights and results go.")] = Path("outputs/demo"),
-    steps: Annotated[int, typer.Option(min=1, help="Training steps.")] = 600,
+    steps: Annotated[int, typer.Option(min=1, help="Training steps.")] = 500,
     viewer: Annotated[bool, typer.Option(help="Show the results in the browser.")] = True,
 ) -> None:
-    """Train a small detector for a few minutes, and show it rooms that it has not seen."""
-    from nerfdets_ns.jobs.demo import demo
-
-    demo(out, steps=steps, viewer=viewer)
+    """Train a small network for a few minutes, and show it scenes that it has not seen."""
+    (nerfdets_ns.demo if kind == "room" else nerfdets_ns.demo_object)(out, steps=steps, viewer=viewer)
 
 
 @app.command()
@@ -46,9 +53,7 @@ def check(
     as_json: Json = False,
 ) -> None:
     """Say what a data set holds and what is wrong with it."""
-    from nerfdets_ns.jobs.check import check
-
-    report = check(data, split=split, out=out)
+    report = nerfdets_ns.check(data, split=split, out=out)
     print(json.dumps(report) if as_json else "\n".join(_described(report)))
     if not any(scene["frames"] for scene in report["scenes"]):
         raise typer.Exit(1)
@@ -57,43 +62,64 @@ def check(
 @app.command()
 def detect(
     data: Data,
-    out: Annotated[Path, typer.Option(help="Gets a folder for each scene.")],
-    weights: Annotated[Path, typer.Option(help=WEIGHTS_HELP)],
+    out: Out,
+    weights: Weights,
     split: Split = None,
     min_score: Annotated[
         float | None,
         typer.Option(min=0, max=1, help="Drop weaker boxes.", show_default="0.01 in boxes.json, 0.15 in pictures"),
     ] = None,
-    device: Annotated[str | None, typer.Option(help="cpu, cuda or cuda:N.", show_default="cuda if present")] = None,
-    precision: Annotated[
-        Literal["auto", "float32", "bfloat16"], typer.Option(help="Of the convolutions. auto lets a GPU use TF32.")
-    ] = "auto",
-    view: Annotated[bool, typer.Option("--view", help="Then show the results in the browser.")] = False,
+    device: Device = None,
+    precision: Precision = "auto",
+    view: View = False,
 ) -> None:
     """Find the objects in rooms. Writes boxes.json, frames with boxes, a floor plan and a GLB."""
-    from nerfdets_ns.jobs.detect import detect
+    nerfdets_ns.detect(
+        data, out, weights, split=split, min_score=min_score, device=device, precision=precision, view=view
+    )
 
-    detect(data, out, weights, split=split, min_score=min_score, device=device, precision=precision, view=view)
+
+@app.command()
+def reconstruct(
+    data: Data,
+    out: Out,
+    weights: Weights,
+    split: Split = None,
+    views: Annotated[int | None, typer.Option(min=1, max=32, help="Input views.", show_default="3")] = None,
+    fine_tune: Annotated[int, typer.Option(min=0, help="Steps of fitting to each object's input views.")] = 0,
+    fine_tune_mode: Annotated[
+        Literal["frozen-encoder", "frozen-renderer", "everything"], typer.Option(help="What fine-tuning changes.")
+    ] = "frozen-encoder",
+    turntable_frames: Annotated[int, typer.Option(min=0, max=360, help="0 leaves the turntable out.")] = 24,
+    mesh_resolution: Annotated[int | None, typer.Option(help="Grid points a side.", show_default="as trained")] = None,
+    skip_empty: Annotated[
+        bool | None, typer.Option(help="Skip space outside the silhouettes.", show_default="as trained")
+    ] = None,
+    device: Device = None,
+    precision: Precision = "auto",
+    view: View = False,
+) -> None:
+    """Rebuild objects from a few views. Writes new views, depth, a turntable and a mesh."""
+    nerfdets_ns.reconstruct(**locals())
 
 
 @app.command()
 def score(
     data: Annotated[Path, typer.Argument(help="A labelled data set, or a folder of <scene id>/boxes.json.")],
-    results: Annotated[Path, typer.Argument(help="The folder that `detect` wrote.")],
+    results: Annotated[Path, typer.Argument(help="The folder that `detect` or `reconstruct` wrote.")],
     split: Split = None,
     as_json: Json = False,
 ) -> None:
-    """Score detections against the true boxes: mAP and mAR at IoU .25, .50 and .70."""
+    """Score results against the truth: mAP and mAR for boxes; PSNR, SSIM and Chamfer distance for objects."""
     import rich
 
-    from nerfdets_ns.jobs.score import score
-    from nerfdets_ns.viz.tables import score_table
+    from nerfdets_ns.viz.tables import box_table, object_table
 
-    scores = score(data, results, split=split)
+    scores = nerfdets_ns.score(data, results, split=split)
     if as_json:
         print(json.dumps(scores, indent=2))
     else:
-        rich.print(score_table(scores))
+        rich.print((box_table if "mAP_0.25" in scores else object_table)(scores))
 
 
 @app.command()
@@ -102,9 +128,7 @@ def export(
     out: Annotated[Path, typer.Argument(help="The .safetensors file to write.")],
 ) -> None:
     """Write one portable file with the weights, the architecture and the class names."""
-    from nerfdets_ns.jobs.export import export
-
-    log.info("Wrote %s.", export(weights, out))
+    log.info("Wrote %s.", nerfdets_ns.export(weights, out))
 
 
 @synth.command()
@@ -117,10 +141,22 @@ def rooms(
     height: Annotated[int, typer.Option(min=16, max=4096, help="Of a frame, in pixels.")] = 240,
 ) -> None:
     """Render furnished rooms with depth and boxes. Needs no download."""
-    from nerfdets_ns.jobs.synth import synth_rooms
-
-    written = synth_rooms(out, count=count, seed=seed, frames=frames, width=width, height=height)
+    written = nerfdets_ns.synth_rooms(out, count=count, seed=seed, frames=frames, width=width, height=height)
     log.info("%s holds the %d rooms.", out, len(written))
+
+
+@synth.command()
+def objects(
+    out: Annotated[Path, typer.Argument(help="Gets a folder for each category.")],
+    count: Annotated[int | None, typer.Option(min=1, help="Objects.", show_default="200, or one a mesh")] = None,
+    seed: Annotated[int, typer.Option(min=0, help="Another seed gives other objects.")] = 0,
+    assets: Annotated[Path | None, typer.Option(help="Render this folder's <category>/<mesh> files.")] = None,
+    views: Annotated[int, typer.Option(min=1, max=1000, help="Views an object.")] = 24,
+    size: Annotated[int, typer.Option(min=16, max=4096, help="Of a view, in pixels.")] = 200,
+) -> None:
+    """Render seeded shapes, or your meshes, in OmniObject3D's layout."""
+    written = nerfdets_ns.synth_objects(out, count=count, seed=seed, assets=assets, views=views, size=size)
+    log.info("%s holds the %d objects.", out, len(written))
 
 
 def _described(report: dict[str, Any]) -> list[str]:
@@ -129,9 +165,11 @@ def _described(report: dict[str, Any]) -> list[str]:
         summary = "cannot be read"
         if scene["frames"]:
             width, height = scene["image_size"]
-            boxes = f"{len(scene['boxes'])} boxes" if scene["labelled"] else "no labels"
+            holds = f"{len(scene['boxes'])} boxes" if scene["labelled"] else "no labels"
+            if "category" in scene:
+                holds = scene["category"] or "no category"
             summary = (
-                f"{scene['frames']} frames of {width}x{height}, {'' if scene['has_depth'] else 'no '}depth, {boxes}"
+                f"{scene['frames']} frames of {width}x{height}, {'' if scene['has_depth'] else 'no '}depth, {holds}"
             )
         lines += [f"{scene['id']} ({scene['split']}): {summary}", *(f"  ! {problem}" for problem in scene["problems"])]
     usable = sum(scene["frames"] > 0 for scene in report["scenes"])

@@ -3,12 +3,16 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, Protocol
 
 import torch
 from torch import Tensor, nn
 
-from nerfdets_ns.scene import Example
+
+class Example(Protocol):
+    """What a network takes in one pass."""
+
+    def to(self, device: torch.device | str) -> "Example": ...
 
 
 @dataclass(frozen=True)
@@ -20,23 +24,11 @@ class Recipe:
     """The backbone's learning rate, as a share of the others'."""
     weight_decay: float = 1e-4
     max_gradient_norm: float = 35.0
-    rooms_per_step: int = 4
-    """Rooms whose gradients are averaged into one update. They pass one at a time, so memory does not grow."""
-    epochs: int = 18
-    """The length of training, unless a number of steps is given."""
-    visits_per_epoch: int = 6
-    """How often an epoch visits each room."""
     decay: Literal["drops", "cosine"] = "drops"
     drops: tuple[float, ...] = (12 / 18, 16 / 18)
     """The shares of training after which the learning rate falls tenfold."""
     warmup: float = 0.0
     """The share of training over which the learning rate rises from zero."""
-
-    def batch_size(self, rooms: int) -> int:
-        return min(self.rooms_per_step, rooms)
-
-    def steps(self, rooms: int) -> int:
-        return math.ceil(self.epochs * self.visits_per_epoch * rooms / self.batch_size(rooms))
 
     def rate(self, step: int, steps: int) -> float:
         progress = step / steps
@@ -56,7 +48,7 @@ class Fitter:
         others = [value for name, value in trained.items() if not name.startswith("backbone.")]
         groups = [{"params": others}, {"params": backbone}]
         self.optimizer = torch.optim.AdamW(groups, weight_decay=recipe.weight_decay, fused=True)
-        self.device = others[0].device
+        self.device = next(network.parameters()).device
 
     def resume(self, saved: dict[str, Any]) -> None:
         """Takes the moments from an optimiser's `state_dict`. The settings stay the recipe's."""

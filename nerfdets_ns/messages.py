@@ -10,6 +10,16 @@ class DataError(Exception):
     """Input that cannot be used. The message names the file, the cause and the remedy."""
 
 
+class SettingsError(DataError, ValueError):
+    """`ns-train` reports a ValueError from a config as a mistake on its command line."""
+
+
+def require_settings(rules: dict[str, bool]) -> None:
+    for rule, holds in rules.items():
+        if not holds:
+            raise SettingsError(f"These settings cannot be used: {rule}.")
+
+
 class _Sentences(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         # sys.stderr is looked up each time, since a progress bar swaps it to keep lines above itself.

@@ -1,5 +1,6 @@
 """What readers produce and networks consume."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -12,6 +13,9 @@ from torch import Tensor
 
 from nerfdets_ns.geometry.boxes import Boxes
 from nerfdets_ns.geometry.cameras import Cameras, Rays
+from nerfdets_ns.geometry.walls import wall_heading
+
+HEADING_FRAMES = 24
 
 
 @dataclass(frozen=True)
@@ -71,7 +75,8 @@ class Frames(Protocol):
 class Room:
     """One scene, as the data stores it, with what it takes to bring it to the frame that networks work in.
 
-    That frame is in metres, with z up, the floor near 0, the room centred and the images upright.
+    That frame is in metres, with z up, the floor near 0, the room centred, its walls along x and y, and the
+    images upright.
     """
 
     id: str
@@ -90,22 +95,29 @@ class Room:
     problems: tuple[str, ...] = ()
     """Faults that the reader worked around, a sentence each."""
     fixed_grid: bool = False
-    """Whether the detector's grid stays as the papers have it, as on ScanNet, or grows to hold all that was filmed."""
+    """As on ScanNet: the room is not turned, and the detector's grid does not grow to hold all that was filmed."""
+
+    @cached_property
+    def data_from_room(self) -> Float[Tensor, "4 4"]:
+        """ScanNet's rooms come with their walls on the axes. Others are turned so, by a look at some frames."""
+        heading = 0.0
+        if not self.fixed_grid:
+            frames = range(0, len(self.stored_cameras), math.ceil(len(self.stored_cameras) / HEADING_FRAMES))
+            heading = wall_heading(map(self.frames.color, frames), self.stored_cameras[frames])
+        (x, y, z), cos, sin = self.origin, math.cos(heading), math.sin(heading)
+        return torch.tensor([[cos, -sin, 0, x], [sin, cos, 0, y], [0, 0, 1, z], [0, 0, 0, 1]], dtype=torch.float64)
 
     @cached_property
     def cameras(self) -> Cameras:
-        return self.stored_cameras.turned(self.quarter_turns).shifted(-self._origin).to(torch.float32)
+        return self.stored_cameras.turned(self.quarter_turns).moved(self.data_from_room.inverse()).to(torch.float32)
 
     @cached_property
     def boxes(self) -> Boxes | None:
-        return None if self.stored_boxes is None else self.stored_boxes.shifted(-self._origin).to(torch.float32)
+        stored = self.stored_boxes
+        return None if stored is None else stored.moved(self.data_from_room.inverse()).to(torch.float32)
 
     def to_data_frame(self, boxes: Boxes) -> Boxes:
-        return boxes.to(torch.float64).shifted(self._origin)
-
-    @property
-    def _origin(self) -> Float[Tensor, "3"]:
-        return torch.tensor(self.origin, dtype=torch.float64)
+        return boxes.to(torch.float64).moved(self.data_from_room)
 
 
 class ObjectFrames(Protocol):

@@ -39,3 +39,11 @@ def rooms(tmp_path_factory):
     folder = tmp_path_factory.mktemp("data") / "rooms"
     nerfdets_ns.synth_rooms(folder, count=5, frames=10, width=64, height=48)
     return folder
+
+
+@pytest.fixture(scope="session")
+def objects(tmp_path_factory):
+    """Four objects of four categories. Copy them before changing them."""
+    folder = tmp_path_factory.mktemp("data") / "objects"
+    nerfdets_ns.synth_objects(folder, count=4, views=6, size=40)
+    return folder

@@ -13,6 +13,8 @@ from nerfdets_ns.detection.detector import Detector
 from nerfdets_ns.geometry.boxes import Boxes
 from nerfdets_ns.geometry.cameras import Cameras
 from nerfdets_ns.scene import Views
+from nerfdets_ns.sparse.config import TINY
+from nerfdets_ns.sparse.network import PixelNeRF
 
 CLASSES = ("chair", "table")
 SMALL = replace(
@@ -64,6 +66,12 @@ def random_boxes(count, seed, classes=1, oriented=True):
 def small_detector(oriented=True, **changes):
     torch.manual_seed(0)
     return Detector(replace(SMALL, **changes), CLASSES, oriented)
+
+
+def small_network(**changes):
+    torch.manual_seed(0)
+    sizes = {"image_side": 32, "coarse_samples": 24, "importance_samples": 4, "depth_samples": 4, "mesh_resolution": 24}
+    return PixelNeRF(replace(TINY.network, width=16, **sizes, **changes))
 
 
 def small_example(views=None, boxes=BOXES, seed=0, **changes):

@@ -1,6 +1,7 @@
 import json
 import shutil
 import sys
+from dataclasses import replace
 
 import cv2
 import pytest
@@ -9,7 +10,9 @@ import trimesh
 from nerfdets_ns import cli
 from nerfdets_ns.detection.storage import save_detector
 from nerfdets_ns.ops.resnet import ResNet
-from tests.samples import small_detector
+from nerfdets_ns.sparse.config import TINY
+from nerfdets_ns.sparse.storage import save_network
+from tests.samples import small_detector, small_network
 
 ROOM = "room_0_0000"
 
@@ -134,3 +137,21 @@ def test_the_demo_trains_once(nerfdets, tmp_path, monkeypatch):
         code, printed = nerfdets("demo", "--no-viewer", "--steps", 2, "--out", tmp_path)
         assert code == 0 and "mAP@.25" in printed.err
     assert downloads == ["resnet18"] and (tmp_path / "room_1_0000/scene.glb").exists()
+
+
+def test_the_object_commands_work_together(nerfdets, tmp_path):
+    save_network(small_network(), tmp_path / "weights.safetensors")
+    assert nerfdets("synth", "objects", tmp_path / "data", "--count", 1, "--views", 4, "--size", 24)[0] == 0
+    assert "4 frames of 24x24, depth, ball" in nerfdets("check", tmp_path / "data")[1].out
+    flags = ["--weights", tmp_path / "weights.safetensors", "--views", 1, "--fine-tune", 1, "--turntable-frames", 0]
+    assert nerfdets("reconstruct", tmp_path / "data", "--out", tmp_path / "found", *flags)[0] == 0
+    assert "psnr_1view" in json.loads(nerfdets("score", tmp_path / "data", tmp_path / "found", "--json")[1].out)
+    assert "Chamfer" in nerfdets("score", tmp_path / "data", tmp_path / "found")[1].out
+
+
+def test_the_object_demo_rebuilds_an_unseen_shape(nerfdets, tmp_path, monkeypatch):
+    monkeypatch.setattr(ResNet, "load_imagenet_weights", lambda self: None)
+    monkeypatch.setattr("nerfdets_ns.jobs.demo_object.UNSEEN_OBJECTS", 1)
+    monkeypatch.setattr("nerfdets_ns.jobs.demo_object.TINY", replace(TINY, network=small_network().config))
+    code, printed = nerfdets("demo", "object", "--no-viewer", "--steps", 2, "--out", tmp_path)
+    assert code == 0 and "PSNR" in printed.err and list(tmp_path.glob("*/turntable.gif"))

@@ -12,7 +12,7 @@ from tests.samples import small_detector, small_example
 
 @pytest.mark.parametrize(("method", "epochs", "drops"), [(NERFDETS, 18, (12, 16)), (NERFDET, 12, (8, 11))])
 def test_the_schedule_is_the_papers(method, epochs, drops):
-    per_epoch, steps = 1200 * 6 // 4, method.recipe.steps(1200)
+    per_epoch, steps = 1200 * 6 // 4, method.sampling.steps(1200)
     assert steps == epochs * per_epoch
     rates = [method.recipe.rate(drop * per_epoch + offset, steps) for drop in drops for offset in (-1, 0)]
     assert rates == pytest.approx([2e-4, 2e-5, 2e-5, 2e-6])

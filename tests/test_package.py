@@ -24,8 +24,8 @@ def test_nerfstudio_finds_the_plugin_whichever_is_imported_first(module):
 import {module}
 from nerfstudio.configs.dataparser_configs import all_dataparsers
 from nerfstudio.configs.method_configs import all_methods
-assert {{"nerfdets", "nerfdet", "nerfdets-tiny"}} <= set(all_methods)
-assert {{"scannetv2-data", "arkitscenes-data", "captures-data"}} <= set(all_dataparsers)
+assert {{"nerfdets", "nerfdet", "nerfdets-tiny", "sparse-pixelnerf"}} <= set(all_methods)
+assert {{"scannetv2-data", "arkitscenes-data", "captures-data", "omniobject3d-data"}} <= set(all_dataparsers)
 """)
 
 
@@ -36,8 +36,8 @@ def test_the_command_starts_without_torch():
 def test_the_core_trains_and_detects_with_only_common_libraries():
     python("""
 import sys
-sys.modules.update(dict.fromkeys("nerfstudio tyro viser trimesh msgspec embreex platformdirs huggingface_hub".split()))
-import nerfdets_ns.jobs.detect
+sys.modules.update(dict.fromkeys("nerfstudio tyro OpenEXR viser trimesh msgspec embreex platformdirs".split()))
+import nerfdets_ns.jobs.detect, nerfdets_ns.jobs.reconstruct
 from nerfdets_ns.fit import Recipe, fit
 from tests.samples import random_views, small_detector, small_example
 detector = small_detector()

@@ -32,9 +32,9 @@ def default_cache_folder() -> Path:
     return Path(os.environ.get("NERFDETS_CACHE") or user_cache_path("nerfdets-ns")).expanduser() / "frames"
 
 
-def cache_key(entry: RoomEntry) -> str:
-    """A name that changes whenever the room's files do."""
-    return _digest((_location(entry), _fingerprint(entry.sources)))
+def cache_key(sources: tuple[Path, ...]) -> str:
+    """A name that changes whenever a scene's files do."""
+    return _digest((VERSION, sources[0], _fingerprint(sources)))
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """Drawing one training example from a room: its views, its rays and the augmentation."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
@@ -13,7 +14,7 @@ from nerfdets_ns.scene import Example, RayTargets, Views
 
 @dataclass(frozen=True)
 class Sampling:
-    """What one visit to a room shows the network."""
+    """How often training visits each room, and what a visit shows the network."""
 
     source_views: int = 40
     target_views: int = 10
@@ -29,6 +30,18 @@ class Sampling:
     """The standard deviation, in metres, of the grid's horizontal shift."""
     max_frames: int = 300
     """The frames of a room that training keeps, evenly spread."""
+    rooms_per_step: int = 4
+    """Rooms whose gradients are averaged into one update. They pass one at a time, so memory does not grow."""
+    epochs: int = 18
+    """The length of training, unless a number of steps is given."""
+    visits_per_epoch: int = 6
+    """How often an epoch visits each room."""
+
+    def batch_size(self, rooms: int) -> int:
+        return min(self.rooms_per_step, rooms)
+
+    def steps(self, rooms: int) -> int:
+        return math.ceil(self.epochs * self.visits_per_epoch * rooms / self.batch_size(rooms))
 
 
 def draw_example(

@@ -7,7 +7,7 @@ from typing import Literal
 from nerfdets_ns.data.examples import Sampling
 from nerfdets_ns.data.frames import ImageSize
 from nerfdets_ns.fit import Recipe
-from nerfdets_ns.messages import DataError
+from nerfdets_ns.messages import require_settings
 from nerfdets_ns.ops.resnet import ResNetName
 
 MAX_GRID_POINTS = 2**22
@@ -82,9 +82,7 @@ class DetectorConfig:
                 16 <= self.images.short_side <= self.images.long_side <= MAX_IMAGE_SIDE
             ),
         }
-        for rule, holds in rules.items():
-            if not holds:
-                raise DataError(f"The detector's settings cannot be used: {rule}.")
+        require_settings(rules)
 
 
 @dataclass(frozen=True)
@@ -95,7 +93,7 @@ class Method:
     sampling: Sampling
     recipe: Recipe
     steps: int | None = None
-    """The length of training, where it is not the recipe's number of epochs."""
+    """The length of training, where it is not the sampling's number of epochs."""
 
 
 NERFDETS = Method(DetectorConfig(), Sampling(), Recipe())
@@ -104,8 +102,8 @@ NERFDET = Method(
     DetectorConfig(
         fusion="released", offset_stages=0, images=ImageSize(released=True), field=FieldConfig(released=True)
     ),
-    Sampling(flip=False, ray_shift=0.5),
-    Recipe(epochs=12, drops=(8 / 12, 11 / 12)),
+    Sampling(flip=False, ray_shift=0.5, epochs=12),
+    Recipe(drops=(8 / 12, 11 / 12)),
 )
 
 NERFDETS_TINY = Method(
@@ -127,7 +125,7 @@ NERFDETS_TINY = Method(
             feature_width=8, width=32, layers=2, position_octaves=4, direction_octaves=1, samples=32, far=6.0
         ),
     ),
-    Sampling(source_views=16, target_views=2, rays=128, ray_border=4, grid_jitter=0.15),
-    Recipe(learning_rate=3e-3, weight_decay=0.01, max_gradient_norm=10, rooms_per_step=1, decay="cosine", warmup=0.03),
+    Sampling(source_views=16, target_views=2, rays=128, ray_border=4, grid_jitter=0.15, rooms_per_step=1),
+    Recipe(learning_rate=3e-3, weight_decay=0.01, max_gradient_norm=10, decay="cosine", warmup=0.03),
     steps=1500,
 )

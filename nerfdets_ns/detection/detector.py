@@ -1,7 +1,8 @@
 """The one detector behind every method: NeRF-DetS, figure 2."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 import torch
 import torch.nn.functional as F
@@ -62,7 +63,8 @@ class Detector(nn.Module):
         self.use_bfloat16 = False
         """Whether the 2D and 3D convolutional networks run in bfloat16. Geometry never does."""
         self.grid = Grid(config.grid, config.grid_extent, config.grid_center)
-        self.backbone = ResNet(config.backbone, config.backbone_stages, config.frozen_stages)
+        self.backbone = ResNet(config.backbone, config.backbone_stages)
+        self.backbone.freeze(config.frozen_stages)
         self.fpn = FeaturePyramid(self.backbone.widths, config.width)
         self.field = (ReleasedField if config.field.released else Field)(config)
         self.stages = nn.ModuleList(
@@ -85,10 +87,10 @@ class Detector(nn.Module):
         def features_of(colors: Float[Tensor, "few height width 3"]) -> Tensor:
             images = F.pad(normalize(colors), (0, 0, 0, padded_width - width, 0, padded_height - height))
             with self._autocast():
-                return self.fpn(backbone(images.permute(0, 3, 1, 2))).permute(0, 2, 3, 1).float()
+                return self.fpn(backbone(images.permute(0, 3, 1, 2))).permute(0, 2, 3, 1).to(colors.dtype)
 
         per_pass = max(1, PIXELS_PER_PASS.get(self.device.type, 0) // (padded_width * padded_height))
-        features = torch.cat([features_of(few) for few in colors.split(per_pass)])
+        features = _gathered(map(features_of, colors.split(per_pass)), len(views))
         return Encoded(views.cameras, colors, features, self.field.mapping(features), self.grid_for(views))
 
     def grid_for(self, room: Views | Room) -> Grid:
@@ -104,7 +106,7 @@ class Detector(nn.Module):
             volume = grid.as_volume(fused * self.field.opacity(sampled_at, encoded)[:, None])
             with self._autocast():
                 scales = stage.neck(stage.merge(torch.cat([volume, *previous], dim=1)))
-            scales = [scale.float() for scale in scales]
+            scales = [scale.to(volume.dtype) for scale in scales]
             view_counts.append(view_count)
             predictions.append(stage.head(scales))
             previous = scales[:1]
@@ -144,3 +146,14 @@ class Detector(nn.Module):
 
     def _autocast(self) -> torch.autocast:
         return torch.autocast(self.device.type, torch.bfloat16, enabled=self.use_bfloat16)
+
+
+def _gathered(parts: Iterator[Tensor], length: int) -> Tensor:
+    """`torch.cat`. Without gradients it lets go of each part once that is copied, which halves the peak."""
+    if torch.is_grad_enabled():
+        return torch.cat(list(parts))
+    first = next(parts)
+    whole = first.new_empty(length, *first.shape[1:])
+    for place, part in zip(whole.split(len(first)), chain([first], parts), strict=True):
+        place.copy_(part)
+    return whole

@@ -37,7 +37,6 @@ _RENAMES = {
 
 def convert_released(released: dict[str, Tensor]) -> tuple[DetectorConfig, dict[str, Tensor]]:
     """The architecture that the weights fit, and the weights under our names."""
-    released = {name.removeprefix("module."): tensor for name, tensor in released.items()}
     weights = {_renamed(name): tensor for name, tensor in released.items() if not re.match(_UNUSED, name)}
     gains = [f"bbox_head.scales.{scale}.scale" for scale in range(SCALES)]
     if all(name in weights for name in gains):

@@ -52,6 +52,8 @@ class _Found:
 
     @property
     def category(self) -> str:
+        if self.folder.name.startswith(f"{self.folder.parent.name}_"):
+            return self.folder.parent.name
         match = _OBJECT_ID.fullmatch(self.folder.name)
         return match[1] if match and not self.in_challenge else ""
 

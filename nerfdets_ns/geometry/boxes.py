@@ -64,8 +64,10 @@ class Boxes:
         local = self.size.new_tensor(CORNER_SIGNS) * self.size[:, None] / 2
         return self.center[:, None] + turn(local, self.yaw[:, None])
 
-    def shifted(self, offset: Float[Tensor, "3"]) -> "Boxes":
-        return replace(self, center=self.center + offset)
+    def moved(self, new_from_old: Float[Tensor, "4 4"]) -> "Boxes":
+        """By a turn about z and a shift."""
+        yaw = self.yaw + torch.atan2(new_from_old[1, 0], new_from_old[0, 0])
+        return replace(self, center=moved(self.center, new_from_old), yaw=yaw)
 
     def mirrored(self) -> "Boxes":
         """The boxes of a world mirrored in x."""
@@ -76,6 +78,10 @@ class Boxes:
         new_index = self.label.new_tensor([new_names.index(name) if name in new_names else -1 for name in old_names])
         label = new_index[self.label]
         return replace(self, label=label)[label >= 0]
+
+
+def moved(points: Float[Tensor, "point 3"], new_from_old: Float[Tensor, "4 4"]) -> Float[Tensor, "point 3"]:
+    return points.to(new_from_old) @ new_from_old[:3, :3].T + new_from_old[:3, 3]
 
 
 def turn(vectors: Float[Tensor, "*#batch 3"], yaw: Float[Tensor, "*#batch"]) -> Float[Tensor, "*batch 3"]:

@@ -50,6 +50,9 @@ class Cameras:
         poses[:, :3, 3] += offset
         return replace(self, world_from_camera=poses)
 
+    def moved(self, new_from_old: Float[Tensor, "4 4"]) -> "Cameras":
+        return replace(self, world_from_camera=new_from_old @ self.world_from_camera)
+
     def scaled(self, factor: float) -> "Cameras":
         """The cameras of a world that is `factor` times as large."""
         return self.shifted((factor - 1) * self.positions)
@@ -88,6 +91,11 @@ class Rays:
 
     def to(self, device: torch.device | str) -> "Rays":
         return Rays(self.origins.to(device), self.directions.to(device))
+
+    def normalized(self) -> tuple["Rays", Float[Tensor, " ray"]]:
+        """Rays with unit directions, and the factors that turn z-depth into distance along them."""
+        lengths = self.directions.norm(dim=-1)
+        return Rays(self.origins, self.directions / lengths[:, None]), lengths
 
     def at(self, depths: Float[Tensor, "ray sample"]) -> Float[Tensor, "ray sample 3"]:
         return self.origins[:, None] + depths[..., None] * self.directions[:, None]

@@ -14,8 +14,7 @@ from nerfstudio.engine.trainer import TrainerConfig
 
 from nerfdets_ns.fit import Recipe
 from nerfdets_ns.host.checkpoints import checkpoint_path, newest_checkpoint
-from nerfdets_ns.host.datamanager import training_rooms
-from nerfdets_ns.host.pipelines import DetectionPipelineConfig
+from nerfdets_ns.host.pipeline import HostedPipelineConfig
 from nerfdets_ns.host.trainer import RunTrainer
 from nerfdets_ns.messages import DataError, explained_errors, show_messages
 
@@ -24,15 +23,15 @@ UNSTARTED = TrainerConfig.timestamp
 
 @dataclass
 class RunConfig(TrainerConfig):
-    """Training of a detector."""
+    """One training run."""
 
     _target: type = field(default_factory=lambda: RunTrainer)
-    pipeline: DetectionPipelineConfig = field(default_factory=DetectionPipelineConfig)
+    pipeline: HostedPipelineConfig = field(default_factory=HostedPipelineConfig)
     recipe: Recipe = field(default_factory=Recipe)
     max_num_iterations: int | None = None
-    """Updates in the whole run, which the schedule stretches to. By default, the recipe's number of epochs."""
+    """Updates in the whole run, which the schedule stretches to. By default, the paper's length."""
     mixed_precision: bool = False
-    """Run the convolutions in bfloat16."""
+    """Run the largest networks in bfloat16."""
     # ns-eval finds the method by its name, and `recipe` stands in for the rest.
     method_name: tyro.conf.Suppress[str | None] = None
     optimizers: tyro.conf.Suppress[dict[str, Any]] = field(default_factory=dict)
@@ -63,7 +62,7 @@ class RunConfig(TrainerConfig):
         """The first call of `ns-train`. It settles all that config.yml records, before anything is written."""
         show_messages()
         if self.machine.num_devices * self.machine.num_machines > 1 or int(os.environ.get("WORLD_SIZE", 1)) > 1:
-            raise DataError("Training runs on one device. --recipe.rooms-per-step gives the batch of several.")
+            raise DataError("Training runs on one device. The default batch is already that of the papers.")
         self.output_dir = self.output_dir.resolve()
         self._settle_checkpoint()
         self._settle_data()
@@ -101,18 +100,14 @@ class RunConfig(TrainerConfig):
             self.load_checkpoint = self.load_checkpoint.resolve(strict=True)
 
     def _settle_data(self) -> None:
-        data, model = self.pipeline.datamanager, self.pipeline.model
+        data = self.pipeline.datamanager
         if data.data is None and data.dataparser.data == Path():
-            raise DataError("Name the data with --data DIR. `nerfdets synth rooms DIR` makes some.")
+            raise DataError("Name the data with --data DIR. `nerfdets synth` makes some.")
         parser = data.open()
-        rooms = len(training_rooms(parser))
         self.data = data.data = data.dataparser.data = parser.dataset.path
-        if not model.classes:
-            model.classes, model.oriented = parser.dataset.classes, parser.dataset.oriented
-        if not model.classes:
-            raise DataError(f"{self.data}: there is not one true box to learn from. Add boxes to boxes.json.")
+        usual_steps = self.pipeline.settle(parser)
         if self.max_num_iterations is None:
-            self.max_num_iterations = self.recipe.steps(rooms)
+            self.max_num_iterations = usual_steps
         if self.max_num_iterations < 1:
             raise DataError("--max-num-iterations must be 1 or more.")
 

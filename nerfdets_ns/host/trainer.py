@@ -14,14 +14,11 @@ from nerfstudio.utils import writer
 from nerfstudio.utils.misc import step_check
 from nerfstudio.utils.writer import EventName
 
-from nerfdets_ns.detection.storage import save_detector
 from nerfdets_ns.fit import Fitter
 from nerfdets_ns.formats.weights import RUN_WEIGHTS, read_checkpoint
 from nerfdets_ns.host.checkpoints import checkpoint_path, optimizer_path, write_checkpoint
-from nerfdets_ns.host.datamanager import training_rooms
-from nerfdets_ns.host.pipelines import DetectionPipeline
+from nerfdets_ns.host.pipeline import HostedPipeline
 from nerfdets_ns.messages import DataError, explained_errors
-from nerfdets_ns.scene import Example
 
 if TYPE_CHECKING:
     from nerfdets_ns.host.run_config import RunConfig
@@ -31,7 +28,7 @@ log = logging.getLogger(__name__)
 
 class RunTrainer(Trainer):
     config: "RunConfig"
-    pipeline: DetectionPipeline
+    pipeline: HostedPipeline
 
     @explained_errors()
     def setup(self, test_mode: Any = "val") -> None:
@@ -39,20 +36,21 @@ class RunTrainer(Trainer):
 
     def setup_optimizers(self) -> Optimizers:
         assert self.config.max_num_iterations is not None
-        self.detector = self.pipeline.get_detector()
-        self.detector.use_bfloat16 = self.config.mixed_precision
-        self.fitter = Fitter(self.detector, self.config.recipe, self.config.max_num_iterations)
+        network = self.pipeline.get_network()
+        network.use_bfloat16 = self.config.mixed_precision
+        self.fitter = Fitter(network, self.config.recipe, self.config.max_num_iterations)
         return Optimizers({}, {})
 
     def _load_checkpoint(self) -> None:
         self.finished_steps = self.saved_steps = 0
         if (path := self.config.load_checkpoint) is None:
-            if self.config.pipeline.model.pretrained:
-                self.detector.backbone.load_imagenet_weights()
+            self.pipeline.start_afresh(self.config.machine.seed)
             return
         state = read_checkpoint(path)
-        if state.get("classes") != self.detector.classes:
-            raise DataError(f"{path} was not trained on this data's classes. Resume with the run's own data.")
+        if state.get("classes") != self.pipeline.classes:
+            raise DataError(
+                f"{path} is of another method, or of other classes. Resume with the run's own method and data."
+            )
         self.pipeline.load_pipeline(state["pipeline"], state["step"])
         if optimizer_path(path).exists():
             self.fitter.resume(read_checkpoint(optimizer_path(path)))
@@ -77,11 +75,11 @@ class RunTrainer(Trainer):
             self._train_complete_viewer()
 
     def save_checkpoint(self, step: int) -> None:
-        state = {"step": step, "pipeline": self.pipeline.state_dict(), "classes": self.detector.classes}
+        state = {"step": step, "pipeline": self.pipeline.state_dict(), "classes": self.pipeline.classes}
         keep_older = not self.config.save_only_latest_checkpoint
         path = checkpoint_path(self.checkpoint_dir, step)
         write_checkpoint(path, state, self.fitter.optimizer.state_dict(), keep_older=keep_older)
-        save_detector(self.detector, self.base_dir / RUN_WEIGHTS)
+        self.pipeline.save_weights(self.base_dir / RUN_WEIGHTS)
         self.saved_steps = step + 1
 
     @property
@@ -89,19 +87,12 @@ class RunTrainer(Trainer):
         return str(self.base_dir / "config.yml")
 
     def _take_steps(self, stop: "_StopSignals") -> None:
-        data, steps = self.pipeline.datamanager, range(self.finished_steps, self.fitter.steps)
-        rooms = len(training_rooms(data.dataparser))
-        for problem in data.dataset.problems:
-            log.warning("%s", problem)
-        held_out = "" if data.dataset.default_split == "val" else " The data has no val split of its own."
-        log.info(
-            "Training on %d %s scenes, and scoring %d.%s", rooms, data.dataset.layout, len(data.eval_entries), held_out
-        )
-        size, seed = self.config.recipe.batch_size(rooms), self.config.machine.seed
+        steps = range(self.finished_steps, self.fitter.steps)
+        batches = self.pipeline.training_batches(self.config.machine.seed, steps)
         self._said_no_depth = False
         try:
             start = time.monotonic()
-            for step, batch in zip(steps, data.training_batches(self.detector.classes, size, seed, steps), strict=True):
+            for step, batch in zip(steps, batches, strict=True):
                 while self.training_state == "paused":
                     time.sleep(0.05)
                 with stop.deferred():
@@ -110,7 +101,7 @@ class RunTrainer(Trainer):
                         self.finished_steps = step + 1
                     if step_check(step, self.config.steps_per_save):
                         self.save_checkpoint(step)
-                self._log(step, batch, losses, time.monotonic() - start)
+                self._log(step, losses, time.monotonic() - start)
                 self._update_viewer_state(step)
                 self.pipeline.panel.refresh_if_watched()
                 with self.train_lock, _survived():
@@ -123,17 +114,18 @@ class RunTrainer(Trainer):
                     self.save_checkpoint(self.finished_steps - 1)
         if steps and 0 < self.config.steps_per_eval_all_images <= self.fitter.steps:
             with self.train_lock, _survived():
-                writer.put_dict("Eval Images Metrics Dict (all images)", self.pipeline.score(report=True), self.step)
+                scores = self.pipeline.get_average_eval_image_metrics(self.step)
+                writer.put_dict("Eval Images Metrics Dict (all images)", scores, self.step)
             writer.write_out_storage()
 
-    def _log(self, step: int, batch: list[Example], losses: dict[str, float], seconds: float) -> None:
+    def _log(self, step: int, losses: dict[str, float], seconds: float) -> None:
         total = sum(losses.values())
         if not math.isfinite(total):
             log.warning("Step %d was skipped, since its loss is not finite.", step)
-        if "depth" not in losses and not self._said_no_depth:
+        if self.pipeline.wants_depth and not any(name.endswith("depth") for name in losses) and not self._said_no_depth:
             self._said_no_depth = True
             log.info("Scenes without depth, like those of this step, train without the depth loss.")
-        rays = sum(len(example.targets.rays) for example in batch)
+        rays = self.pipeline.datamanager.get_train_rays_per_batch()
         writer.put_time(EventName.ITER_TRAIN_TIME, seconds, step, update_eta=True)
         writer.put_time(EventName.TRAIN_RAYS_PER_SEC, rays / seconds, step)
         if step_check(step, self.config.logging.steps_per_log, run_at_zero=True):

@@ -1,27 +1,36 @@
-"""What several jobs share: choosing rooms, showing progress and drawing frames."""
+"""What several jobs share: choosing scenes, going through them, and placing a network on its device."""
 
 import logging
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import TypeVar
+from typing import TYPE_CHECKING, Literal, TypeVar
 
+import torch
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 
 from nerfdets_ns.data.frames import ImageSize, load_views, spread_evenly
-from nerfdets_ns.dataset import RoomDataset, RoomEntry, SplitChoice
+from nerfdets_ns.dataset import AnyEntry, Dataset, SplitChoice
 from nerfdets_ns.formats.images import write_image
 from nerfdets_ns.geometry.boxes import Boxes
+from nerfdets_ns.messages import DataError
 from nerfdets_ns.scene import Room
 from nerfdets_ns.viz.display import annotated
 
+if TYPE_CHECKING:
+    from nerfdets_ns.detection.detector import Detector
+    from nerfdets_ns.sparse.network import PixelNeRF
+
 log = logging.getLogger(__name__)
 Item = TypeVar("Item")
+Network = TypeVar("Network", bound="Detector | PixelNeRF")
+Precision = Literal["auto", "float32", "bfloat16"]
 DRAWN_FRAMES = 12
+_CONSOLE = Console(stderr=True)
 
 
-def choose_rooms(dataset: RoomDataset, split: SplitChoice | None) -> list[RoomEntry]:
-    """The rooms of a split. It says which split that is, and what the data set lacks."""
+def choose_scenes(dataset: Dataset[AnyEntry], split: SplitChoice | None) -> list[AnyEntry]:
+    """The scenes of a split. It says which split that is, and what the data set lacks."""
     split = split or dataset.default_split
     for problem in dataset.problems:
         log.warning("%s", problem)
@@ -33,7 +42,7 @@ def choose_rooms(dataset: RoomDataset, split: SplitChoice | None) -> list[RoomEn
 def with_progress(items: Iterable[Item], description: str, total: int) -> Iterator[Item]:
     """Standard output stays free for results."""
     columns = (*Progress.get_default_columns(), MofNCompleteColumn())
-    with Progress(*columns, console=Console(stderr=True), redirect_stdout=False) as progress:
+    with Progress(*columns, console=_CONSOLE, redirect_stdout=False) as progress:
         yield from progress.track(items, total, description=description)
 
 
@@ -42,3 +51,30 @@ def write_frames(folder: Path, room: Room, boxes: Boxes, classes: tuple[str, ...
     pictures = annotated(load_views(room, indices, ImageSize(800, 600)), boxes, classes, scores=scores)
     for index, picture in zip(indices, pictures, strict=True):
         write_image(folder / f"{room.frames.names[index]}.jpg", picture)
+
+
+def prepared(network: Network, device: str | None, precision: Precision) -> Network:
+    try:
+        network.to(device or ("cuda" if torch.cuda.is_available() else "cpu"))
+    except (RuntimeError, AssertionError) as error:
+        raise DataError(f"The device {device!r} cannot be used here. Try cpu, or leave it out.") from error
+    network.use_bfloat16 = precision == "bfloat16"
+    if precision == "float32" and network.device.type == "cuda":
+        torch.backends.cudnn.allow_tf32 = False
+    return network
+
+
+def each_scene(
+    entries: Sequence[AnyEntry], description: str, run: Callable[[AnyEntry], Path], out: Path
+) -> dict[str, Path]:
+    """What `run` wrote for each. A scene that cannot be read does not stop the others: the error comes at the end."""
+    written, failures = {}, []
+    for entry in with_progress(entries, description, len(entries)):
+        try:
+            written[entry.id] = run(entry)
+        except DataError as error:
+            failures.append(f"{entry.id}: {error}")
+    log.info("Wrote the results of %d of %d scenes to %s.", len(written), len(entries), out)
+    if failures:
+        raise DataError("\n".join([f"{len(failures)} of {len(entries)} scenes could not be read.", *failures]))
+    return written

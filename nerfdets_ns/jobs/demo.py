@@ -7,7 +7,7 @@ from tempfile import TemporaryDirectory
 
 import torch
 
-from nerfdets_ns.data.batches import TrainingBatches
+from nerfdets_ns.data.batches import RoomBatches
 from nerfdets_ns.data.cache import FrameCache
 from nerfdets_ns.dataset import RoomEntry
 from nerfdets_ns.detection.config import NERFDETS_TINY
@@ -15,7 +15,7 @@ from nerfdets_ns.detection.detector import Detector
 from nerfdets_ns.detection.storage import load_detector, save_detector
 from nerfdets_ns.fit import fit
 from nerfdets_ns.jobs.common import with_progress
-from nerfdets_ns.jobs.detect import display_room, write_results
+from nerfdets_ns.jobs.detect import display_room, view_rooms, write_results
 from nerfdets_ns.metrics.boxes import score_boxes
 from nerfdets_ns.synthetic.rooms import CLASSES, make_room, room_id
 
@@ -25,7 +25,7 @@ UNSEEN_ROOMS = 5
 SHOWN_SCORE = 0.1  # Scores are still low after so little training.
 
 
-def demo(out: Path | str = "outputs/demo", *, steps: int = 600, viewer: bool = True) -> dict[str, float]:
+def demo(out: Path | str = "outputs/demo", *, steps: int = 500, viewer: bool = True) -> dict[str, float]:
     """Returns the scores on the unseen rooms. The weights are kept in `out`, so only the first run trains."""
     weights = Path(out) / f"nerfdets-tiny-{steps}-steps.safetensors"
     if weights.exists():
@@ -41,8 +41,6 @@ def demo(out: Path | str = "outputs/demo", *, steps: int = 600, viewer: bool = T
     scores = score_boxes(results, CLASSES)
     log.info("mAP@.25 on these rooms is %.2f. Their boxes and pictures are in %s.", scores["mAP_0.25"], out)
     if viewer:
-        from nerfdets_ns.jobs.view import view_rooms
-
         view_rooms(detector, unseen, SHOWN_SCORE)
     return scores
 
@@ -58,7 +56,7 @@ def _train(steps: int) -> Detector:
         cache = FrameCache(Path(folder), size, method.sampling.max_frames, ".jpg")
         for room in with_progress(rooms, "Rendering rooms", len(rooms)):
             cache.room(room)
-        batches = TrainingBatches(rooms, cache, CLASSES, method.sampling, rooms_per_step=1, seed=0)
+        batches = RoomBatches(rooms, cache, CLASSES, method.sampling, seed=0)
         list(with_progress(fit(detector, method.recipe, steps, batches.__getitem__), "Training nerfdets-tiny", steps))
     return detector
 

@@ -1,8 +1,9 @@
 """`nerfdets detect`: finds the objects in rooms, and writes boxes and pictures."""
 
 import logging
+from collections.abc import Sequence
+from functools import lru_cache
 from pathlib import Path
-from typing import Literal
 
 import torch
 
@@ -16,15 +17,14 @@ from nerfdets_ns.formats.boxes import BOXES_FILE, read_boxes, write_boxes
 from nerfdets_ns.formats.files import atomic_path
 from nerfdets_ns.formats.images import write_image
 from nerfdets_ns.formats.layouts import open_scenes
-from nerfdets_ns.geometry.boxes import Boxes
-from nerfdets_ns.jobs.common import choose_rooms, with_progress, write_frames
+from nerfdets_ns.geometry.boxes import Boxes, moved
+from nerfdets_ns.jobs.common import Precision, choose_scenes, each_scene, prepared, write_frames
 from nerfdets_ns.messages import DataError
 from nerfdets_ns.scene import Room, Views
 from nerfdets_ns.viz.display import CONFIDENT_SCORE, Display
 from nerfdets_ns.viz.glb import glb_bytes
 
 log = logging.getLogger(__name__)
-Precision = Literal["auto", "float32", "bfloat16"]
 
 
 def detect(
@@ -44,29 +44,31 @@ def detect(
     A scene that cannot be read does not stop the others: the error comes at the end. `view` then serves the results
     in the browser until it is interrupted.
     """
-    entries = choose_rooms(open_scenes(Path(data)), split)
+    entries = choose_scenes(open_scenes(Path(data)), split)
     for entry in entries:
         _require_no_labels_in(Path(out) / entry.id, entry)
-    detector = _prepared(load_detector(Path(weights)), device, precision)
+    detector = prepared(load_detector(Path(weights)), device, precision)
     kept, drawn = (SCORING_MIN_SCORE, CONFIDENT_SCORE) if min_score is None else (min_score, min_score)
-    written, failures = {}, []
-    for entry in with_progress(entries, "Detecting", len(entries)):
-        try:
-            room = entry.open()
-            for problem in (*room.problems, *_outside_the_grid(room, detector)):
-                log.warning("%s: %s", room.id, problem)
-            display = display_room(detector, room, kept)
-            written[room.id] = write_results(Path(out) / room.id, room, display, drawn)
-        except DataError as error:
-            failures.append(f"{entry.id}: {error}")
-    log.info("Wrote the results of %d scenes to %s.", len(written), out)
-    if failures:
-        raise DataError("\n".join([f"{len(failures)} of {len(entries)} scenes could not be read.", *failures]))
-    if view:
-        from nerfdets_ns.jobs.view import view_rooms
 
+    def run(entry: RoomEntry) -> Path:
+        room = entry.open()
+        for problem in (*room.problems, *_outside_the_grid(room, detector)):
+            log.warning("%s: %s", room.id, problem)
+        return write_results(Path(out) / room.id, room, display_room(detector, room, kept), drawn)
+
+    written = each_scene(entries, "Detecting", run, Path(out))
+    if view:
         view_rooms(detector, entries, drawn)
     return written
+
+
+def view_rooms(detector: Detector, entries: Sequence[RoomEntry], min_score: float) -> None:
+    from nerfdets_ns.jobs.view import serve
+    from nerfdets_ns.viz.room_viewer import RoomViewer
+
+    by_id = {entry.id: entry for entry in entries}
+    load = lru_cache(maxsize=8)(lambda room_id: display_room(detector, by_id[room_id].open()))
+    serve(lambda server: RoomViewer(server, list(by_id), detector.classes, load, min_score=min_score))
 
 
 def display_room(detector: Detector, room: Room, min_score: float = SCORING_MIN_SCORE) -> Display:
@@ -87,22 +89,11 @@ def write_results(folder: Path, room: Room, display: Display, drawn_score: float
     confident, classes = display.confident(drawn_score), display.classes
     write_frames(folder / "frames", room, confident, classes, scores=True)
     write_image(folder / "floor_plan.png", display.plan(drawn_score))
-    points = display.points + torch.tensor(room.origin)
+    points = moved(display.points, room.data_from_room)
     with atomic_path(folder / "scene.glb") as partial:
         partial.write_bytes(glb_bytes(room.to_data_frame(confident), classes, points=points, colors=display.colors))
     write_boxes(folder / BOXES_FILE, room.to_data_frame(display.boxes), classes, scores=True)
     return folder / BOXES_FILE
-
-
-def _prepared(detector: Detector, device: str | None, precision: Precision) -> Detector:
-    try:
-        detector.to(device or ("cuda" if torch.cuda.is_available() else "cpu"))
-    except (RuntimeError, AssertionError) as error:
-        raise DataError(f"The device {device!r} cannot be used here. Try cpu, or leave it out.") from error
-    detector.use_bfloat16 = precision == "bfloat16"
-    if precision == "float32" and detector.device.type == "cuda":
-        torch.backends.cudnn.allow_tf32 = False
-    return detector
 
 
 def _require_no_labels_in(folder: Path, entry: RoomEntry) -> None:

@@ -8,7 +8,7 @@ from nerfdets_ns.formats.boxes import BOXES_FILE, read_boxes
 from nerfdets_ns.formats.layouts import holds_objects, open_scenes
 from nerfdets_ns.formats.reading import such_as
 from nerfdets_ns.geometry.boxes import Boxes
-from nerfdets_ns.jobs.common import choose_rooms
+from nerfdets_ns.jobs.common import choose_scenes
 from nerfdets_ns.jobs.score_objects import score_objects
 from nerfdets_ns.messages import DataError
 from nerfdets_ns.metrics.boxes import score_boxes
@@ -56,7 +56,7 @@ def _read_truth(data: Path, split: SplitChoice | None) -> dict[str, NamedBoxes]:
             raise DataError(f"{data} holds only boxes, which have no splits. Leave out --split.") from None
         log.info("Using all %d scenes (split: all).", len(files))
         return {file.parent.name: read_boxes(file) for file in files}
-    entries = choose_rooms(dataset, split)
+    entries = choose_scenes(dataset, split)
     if unlabelled := [entry.id for entry in entries if not entry.labelled]:
         log.warning("%d scenes have no labels and are left out: %s.", len(unlabelled), such_as(unlabelled))
     truth = {}

@@ -2,7 +2,6 @@
 
 import logging
 from pathlib import Path
-from typing import Any, cast
 
 import torch
 
@@ -13,14 +12,13 @@ from nerfdets_ns.formats.layouts import open_objects
 from nerfdets_ns.formats.meshes import read_mesh
 from nerfdets_ns.formats.reading import such_as
 from nerfdets_ns.formats.reconstructions import MESH_FILE, VIEWS_FILE, find_surface, image_path, read_view_names
-from nerfdets_ns.jobs.common import choose_rooms, with_progress
+from nerfdets_ns.jobs.common import choose_scenes, with_progress
 from nerfdets_ns.messages import DataError
-from nerfdets_ns.metrics.images import score_images
+from nerfdets_ns.metrics.images import SCORED_SIDE, score_images
 from nerfdets_ns.metrics.surfaces import WORST_CHAMFER, pool_objects
 from nerfdets_ns.scene import Object, Shots
 
 log = logging.getLogger(__name__)
-SCORED_SIDE = 400
 
 
 def score_objects(data: Path, results: Path, split: SplitChoice | None = None) -> dict[str, float]:
@@ -28,7 +26,7 @@ def score_objects(data: Path, results: Path, split: SplitChoice | None = None) -
 
     `results` is what `reconstruct` wrote, or an unpacked submission. Every object of the split needs its result.
     """
-    chosen = cast(list[ObjectEntry], choose_rooms(cast(Any, open_objects(data)), split))
+    chosen = choose_scenes(open_objects(data), split)
     if not (entries := [entry for entry in chosen if entry.labelled]):
         raise DataError(f"{data} has no true images of the target views. Put the challenge's test/ beside train/.")
     if withheld := [entry.id for entry in chosen if not entry.labelled]:

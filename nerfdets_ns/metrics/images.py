@@ -11,6 +11,9 @@ from torch import Tensor
 
 SSIM_WINDOW = 7
 
+SCORED_SIDE = 400
+"""The challenge shrinks larger images to this."""
+
 
 def psnr(rendered: Float[Tensor, "*pixel 3"], photo: Float[Tensor, "*pixel 3"]) -> float:
     """In decibels, for colours from 0 to 1. It stops at 100, since JSON has no infinity."""

@@ -2,18 +2,24 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal, NamedTuple
 
 import torch
 from einops import einsum
 from jaxtyping import Float, Int
 from torch import Tensor
+from torch.utils.checkpoint import checkpoint
 
 from nerfdets_ns.geometry.cameras import Cameras, in_view, project
 from nerfdets_ns.ops.lookup import FeatureMaps, lookup, lookup_reference
 
 # Point-view pairs tested at once. This bounds memory, whatever the number of views and points.
-PAIRS_PER_CHUNK = 2**20
+PAIRS_PER_CHUNK = 2**18
+# Each chunk makes its own gradient of the whole maps, so training takes fewer and larger ones.
+TRAINING_CHUNK_FACTOR = 4
+# Above this many views x points x channels, the samples are looked up again for the gradient instead of being kept.
+MAX_KEPT_VALUES = 2**26
 
 
 @dataclass(frozen=True)
@@ -37,8 +43,13 @@ class Lifted(NamedTuple):
 
 def lift(points: Float[Tensor, "point 3"], cameras: Cameras, maps: Sequence[FeatureMaps], pooling: Pooling) -> Lifted:
     """Samples `maps`, joins their channels and pools over views. It touches only the pairs that are visible."""
-    chunks = points.split(max(1, PAIRS_PER_CHUNK // len(cameras)))
-    features, counts = zip(*(_lift_visible(chunk, cameras, maps, pooling) for chunk in chunks), strict=True)
+    pairs, lift_chunk = PAIRS_PER_CHUNK, _lift_visible
+    if torch.is_grad_enabled():
+        pairs *= TRAINING_CHUNK_FACTOR
+        if len(cameras) * len(points) * sum(one.values.shape[-1] for one in maps) > MAX_KEPT_VALUES:
+            lift_chunk = partial(checkpoint, _lift_visible, use_reentrant=False)
+    chunks = points.split(max(1, pairs // len(cameras)))
+    features, counts = zip(*(lift_chunk(chunk, cameras, maps, pooling) for chunk in chunks), strict=True)
     return Lifted(_joined(features, dim=0), _joined(counts, dim=0))
 
 

@@ -20,6 +20,24 @@ def sample_depths(
     return low.lerp(high, torch.rand(even.shape, generator=torch.Generator().manual_seed(seed))).to(rays.origins)
 
 
+def importance_places(
+    weights: Float[Tensor, "ray bin"],
+    quantiles: Float[Tensor, "ray sample"],
+    within: Float[Tensor, "ray sample"] | None,
+) -> Float[Tensor, "ray sample"]:
+    """Places from 0 to 1, drawn from equal bins in proportion to their weights.
+
+    `within` says where each falls in its bin. Without it, the cumulative weights are interpolated.
+    """
+    shares = weights.detach() + 1e-5
+    shares = shares / shares.sum(-1, keepdim=True)
+    below = F.pad(shares.cumsum(-1)[:, :-1], (1, 0))
+    bins = torch.searchsorted(below, quantiles.contiguous(), right=True) - 1
+    if within is None:
+        within = ((quantiles - below.gather(1, bins)) / shares.gather(1, bins)).clamp(0, 1)
+    return (bins + within) / weights.shape[1]
+
+
 def compositing_weights(opacity: Float[Tensor, "ray sample"]) -> Float[Tensor, "ray sample"]:
     """The share of each sample in its ray's colour: its opacity times the light that reaches it."""
     return opacity * F.pad(1 - opacity[:, :-1] + 1e-10, (1, 0), value=1.0).cumprod(dim=-1)

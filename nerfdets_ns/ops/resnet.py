@@ -1,4 +1,4 @@
-"""torchvision's ResNet as an image backbone, with frozen BatchNorm folded into its convolutions."""
+"""torchvision's ResNet as the image backbone of both pipelines."""
 
 from collections.abc import Callable
 from typing import Literal
@@ -24,9 +24,9 @@ def normalize(colors: Float[Tensor, "*batch 3"]) -> Float[Tensor, "*batch 3"]:
 
 
 class ResNet(nn.Module):
-    """The stem and the first `stages` stages, under torchvision's names. The stem never trains."""
+    """The stem and the first `stages` stages, under torchvision's names."""
 
-    def __init__(self, name: ResNetName, stages: int, frozen_stages: int) -> None:
+    def __init__(self, name: ResNetName, stages: int) -> None:
         super().__init__()
         whole = torchvision.models.get_model(name, zero_init_residual=True)
         self.name = name
@@ -36,8 +36,17 @@ class ResNet(nn.Module):
         for number, stage in enumerate(self.stages, 1):
             self.add_module(f"layer{number}", stage)
         self.widths = [(64 if name in ("resnet18", "resnet34") else 256) * 2**index for index in range(stages)]
+
+    def forward(self, images: Float[Tensor, "view 3 height width"], *, first_pool: bool = True) -> list[Tensor]:
+        """The maps of the stem and of each stage."""
+        maps = [self.bn1(self.conv1(images)).relu_()]
+        x = F.max_pool2d(maps[0], 3, stride=2, padding=1) if first_pool else maps[0]
+        return maps + [x := stage(x) for stage in self.stages]
+
+    def freeze(self, stages: int) -> None:
+        """The stem, the first stages and every BatchNorm stop training."""
         norms = [module for module in self.modules() if isinstance(module, nn.BatchNorm2d)]
-        for frozen in (self.conv1, *self.stages[:frozen_stages], *norms):
+        for frozen in (self.conv1, *self.stages[:stages], *norms):
             frozen.requires_grad_(False)
 
     def load_imagenet_weights(self) -> None:
@@ -56,7 +65,7 @@ class ResNet(nn.Module):
         self.load_state_dict({key: weights[key] for key in self.state_dict()})
 
     def folded(self) -> Callable[[Float[Tensor, "view 3 height width"]], list[Tensor]]:
-        """The network as a function from images to each stage's maps. Fold once and call it on many images."""
+        """A faster function from images to each stage's maps, with BatchNorm's statistics fixed in the weights."""
         stem = _fold(self.conv1, self.bn1)
         stages = [[_fold_block(block) for block in stage.children()] for stage in self.stages]
 

@@ -7,11 +7,11 @@ import torch
 from jaxtyping import Float, UInt8
 from torch import Tensor
 
+from nerfdets_ns.formats.meshes import GAMMA, Y_UP_FROM_Z_UP, regraded
 from nerfdets_ns.geometry.boxes import CORNER_SIGNS, EDGES, Boxes, turn
 from nerfdets_ns.viz.colors import box_colors
 
 EDGE_METRES = 0.015
-Y_UP_FROM_Z_UP = np.array([[1.0, 0, 0, 0], [0, 0, 1, 0], [0, -1, 0, 0], [0, 0, 0, 1]])
 # Of a box's corners, anticlockwise from outside.
 SIDES = np.array([(3, 2, 1, 0), (4, 5, 6, 7), (0, 1, 5, 4), (1, 2, 6, 5), (2, 3, 7, 6), (3, 0, 4, 7)])
 
@@ -36,10 +36,10 @@ def glb_bytes(
     triangles = SIDES[:, [[0, 1, 2], [0, 2, 3]]].reshape(-1, 3)
     faces = (len(CORNER_SIGNS) * np.arange(len(EDGES))[:, None, None] + triangles).reshape(-1, 3)
     for index, (bars, tint) in enumerate(zip(_edge_bars(boxes), box_colors(boxes, classes), strict=True)):
-        name, color = classes[int(boxes.label[index])], _linear(np.tile(tint, (len(bars), 1)))
+        name, color = classes[int(boxes.label[index])], regraded(np.tile(tint, (len(bars), 1)), GAMMA)
         add(f"{name}_{index}", trimesh.Trimesh(bars, faces, vertex_colors=color, process=False))
     if points is not None and (finite := points.isfinite().all(1).cpu()).any():
-        paint = None if colors is None else _linear(colors.cpu()[finite].numpy())
+        paint = None if colors is None else regraded(colors.cpu()[finite].numpy(), GAMMA)
         add("points", trimesh.PointCloud(points.detach().cpu()[finite].numpy(), paint))
     return export_glb(scene)
 
@@ -52,8 +52,3 @@ def _edge_bars(boxes: Boxes) -> Float[np.ndarray, "box vertex 3"]:
     on_edge = (start + end + (end - start).abs() * signs) / 2
     local = on_edge.flatten(0, 1) * boxes.size[:, None] / 2 + signs.repeat(len(EDGES), 1) * EDGE_METRES / 2
     return (boxes.center[:, None] + turn(local, boxes.yaw[:, None])).detach().numpy()
-
-
-def _linear(colors: np.ndarray) -> UInt8[np.ndarray, "vertex 3"]:
-    """glTF's vertex colours are linear. Left as sRGB, they would look washed out."""
-    return (255 * (colors / 255) ** 2.2).round().astype(np.uint8)

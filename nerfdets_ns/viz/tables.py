@@ -1,5 +1,6 @@
 """Scores as a table for the terminal."""
 
+import re
 from collections.abc import Mapping
 
 from rich import box
@@ -9,7 +10,7 @@ from rich.text import Text
 from nerfdets_ns.metrics.boxes import THRESHOLDS
 
 
-def score_table(scores: Mapping[str, float]) -> Table:
+def box_table(scores: Mapping[str, float]) -> Table:
     """Per cent by class, laid out as table 2 of NeRF-DetS."""
     columns = [f"{metric}_{threshold:.2f}" for threshold in THRESHOLDS for metric in ("AP", "AR")]
     field = {"psnr": "PSNR {:.2f} dB", "depth_error": "depth error {:.3f} m"}
@@ -22,4 +23,17 @@ def score_table(scores: Mapping[str, float]) -> Table:
     suffix = f"_{columns[0]}"
     for name in (key.removesuffix(suffix) for key in scores if key.endswith(suffix)):
         table.add_row(Text(name), *(f"{100 * scores[f'{name}_{column}']:.2f}" for column in columns))
+    return table
+
+
+def object_table(scores: Mapping[str, float]) -> Table:
+    """By number of input views, as in the challenge report's tables."""
+    columns = {"psnr": "PSNR", "ssim": "SSIM", "chamfer": "Chamfer", "chamfer_unclipped": "unclipped"}
+    table = Table(box=box.SIMPLE)
+    for heading in ("input views", *columns.values()):
+        table.add_column(heading, justify="right")
+    counts = sorted({int(found[1]) for key in scores if (found := re.search(r"_(\d+)view$", key))})
+    for name, suffix in [*((str(count), f"_{count}view") for count in counts), ("all", "")]:
+        values = [(scores.get(key + suffix), 3 if key == "psnr" else 4) for key in columns]
+        table.add_row(name, *("-" if value is None else f"{value:.{digits}f}" for value, digits in values))
     return table

@@ -6,7 +6,7 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from nerfdets_ns.data.batches import TrainingBatches
+from nerfdets_ns.data.batches import RoomBatches
 from nerfdets_ns.data.cache import FrameCache, require_free_space
 from nerfdets_ns.data.frames import ImageSize, load_views, spread_evenly
 from nerfdets_ns.data.workers import in_workers
@@ -126,7 +126,7 @@ def test_the_size_to_come_is_estimated_and_checked(entries, cache):
 
 
 def test_a_pass_visits_each_room_once_and_a_step_always_gets_the_same_batch(entries, cache):
-    batches = TrainingBatches(entries, cache, CLASSES, SAMPLING, rooms_per_step=2, seed=0)
+    batches = RoomBatches(entries, cache, CLASSES, replace(SAMPLING, rooms_per_step=2), seed=0)
     visits = Counter(example.boxes.volume.sum().item() for step in range(len(entries)) for example in batches[step])
     assert list(visits.values()) == [2] * len(entries)
     (from_worker,) = in_workers(batches.__getitem__, range(3, 4), workers=1)
@@ -135,10 +135,10 @@ def test_a_pass_visits_each_room_once_and_a_step_always_gets_the_same_batch(entr
 
 def test_training_names_and_skips_a_room_that_cannot_be_read(entries, cache, caplog):
     (entries[0].sources[0] / "transforms.json").write_text("{")
-    batches = TrainingBatches(entries[:2], cache, CLASSES, SAMPLING, rooms_per_step=4, seed=0)
-    assert len(batches[0]) == 4
+    batches = RoomBatches(entries[:2], cache, CLASSES, SAMPLING, seed=0)
+    assert len(batches[0]) == len(batches[1]) == 2
     assert [entries[0].id in message for message in caplog.messages] == [True]
-    with pytest.raises(DataError, match=r"^None of the training rooms"):
+    with pytest.raises(DataError, match=r"^None of the training scenes"):
         next(in_workers(replace(batches, entries=entries[:1]).__getitem__, range(1), workers=1))
 
 

@@ -22,6 +22,14 @@ from tests.samples import BOXES, CLASSES, SMALL, random_views, small_detector, s
 RELEASED = {"fusion": "released", "offset_stages": 0, "field": replace(SMALL.field, released=True)}
 
 
+@pytest.fixture
+def in_float64():
+    """In float32, rounding tips a ReLU over now and then, and that moves the gradients."""
+    torch.set_default_dtype(torch.float64)
+    yield
+    torch.set_default_dtype(torch.float32)
+
+
 def stirred(detector):
     """Offsets and fusion logits start at zero, which would hide their faults."""
     with torch.no_grad():
@@ -57,12 +65,14 @@ def test_a_view_that_sees_nothing_changes_nothing():
 
 
 @pytest.mark.parametrize("changes", [{}, {"fusion": "mean"}, RELEASED])
-def test_dense_lifting_gives_the_same_losses_and_gradients(changes, monkeypatch):
-    detector, example = stirred(small_detector(**changes)), small_example()
+def test_dense_lifting_gives_the_same_losses_and_gradients(changes, monkeypatch, in_float64):
+    views = random_views()
+    views = replace(views, cameras=views.cameras.to(torch.float64))
+    detector, example = stirred(small_detector(**changes)), small_example(views, BOXES.to(torch.float64))
     fast = gradients(detector, example)
     for module in (field, fusion, released):
         monkeypatch.setattr(module, "lift", lift_reference)
-    assert_close(fast, gradients(detector, example), atol=1e-3, rtol=1e-2)
+    assert_close(fast, gradients(detector, example), atol=1e-7, rtol=1e-6)
 
 
 def test_every_trained_weight_gets_a_gradient():

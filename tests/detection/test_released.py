@@ -15,7 +15,7 @@ from nerfdets_ns.detection.storage import load_detector
 from nerfdets_ns.geometry.boxes import Boxes
 from nerfdets_ns.geometry.cameras import Cameras, Rays
 from nerfdets_ns.scene import RayTargets, Views
-from tests.detection.released_checkpoint import seeded_state_dict, unmatched_boxes, with_mmdetection3d_names
+from tests.released_checkpoints import seeded_state_dict, unmatched_boxes, with_mmdetection3d_names
 
 
 @pytest.fixture(autouse=True, scope="module")

@@ -48,9 +48,9 @@ def test_a_run_loads_without_its_config_being_parsed(saved, tmp_path):
     ],
 )
 def test_weights_load_strictly(saved, change, message):
-    tensors, description = read_weights(saved)
-    change(tensors)
-    write_weights(saved, tensors, description)
+    stored = read_weights(saved)
+    change(stored.tensors)
+    write_weights(saved, stored.tensors, stored.description)
     with pytest.raises(DataError, match=message):
         load_detector(saved)
 
@@ -61,7 +61,7 @@ def test_weights_load_strictly(saved, change, message):
         (None, "did not write it"),
         ({"nerfdets-ns": "[]"}, "did not write it"),
         ({"nerfdets-ns": json.dumps({"version": 2})}, "Upgrade"),
-        ({"nerfdets-ns": json.dumps({"version": 1})}, "does not describe a detector"),
+        ({"nerfdets-ns": json.dumps({"version": 1, "task": "detection"})}, "does not describe"),
     ],
 )
 def test_other_safetensors_files_are_explained(saved, metadata, message):

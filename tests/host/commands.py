@@ -8,7 +8,14 @@ DETECTOR = "--pipeline.model.detector"
 SMALL = (
     f"--pipeline.model.pretrained False {DETECTOR}.grid 12 12 4 {DETECTOR}.width 16 {DETECTOR}.head-width 16 "
     f"{DETECTOR}.backbone-stages 1 {DETECTOR}.images.long-side 64 {DETECTOR}.images.short-side 48 "
-    "--pipeline.datamanager.sampling.source-views 6 --recipe.learning-rate 0.01"
+    "--pipeline.datamanager.sampling.source-views 6 --recipe.learning-rate 0.01 "
+    "--pipeline.datamanager.sampling.rays 128"
+).split()
+NETWORK = "--pipeline.model.network"
+SMALL_SPARSE = (
+    f"--pipeline.model.pretrained False {NETWORK}.width 16 {NETWORK}.backbone resnet18 {NETWORK}.backbone-stages 1 "
+    f"{NETWORK}.coarse-samples 24 {NETWORK}.mesh-resolution 24 --pipeline.datamanager.sampling.rays 32 "
+    "--recipe.learning-rate 0.01"
 ).split()
 
 
@@ -18,7 +25,7 @@ def program(name):
 
 def training_arguments(data, out, steps, *more, method="nerfdets-tiny", vis="tensorboard"):
     flags = ["--data", data, "--output-dir", out, "--max-num-iterations", steps, "--vis", vis]
-    return [method, *SMALL, *map(str, [*flags, *more])]
+    return [method, *(SMALL_SPARSE if method.startswith("sparse") else SMALL), *map(str, [*flags, *more])]
 
 
 def in_process(module, arguments):

@@ -108,13 +108,18 @@ def test_nothing_overwrites_a_run(run, rooms):
         (["captures-data", "--train-split", "test"], "has no test scenes"),
         (["--machine.num-devices", 2], "one device"),
         (["--load-dir", "nowhere"], "holds no checkpoint"),
-        ([f"{DETECTOR}.grid", 10, 10, 4], "multiples of 4"),
     ],
 )
 def test_bad_input_gets_one_sentence_and_no_run_folder(rooms, tmp_path, more, message):
     with pytest.raises(SystemExit, match=message):
         in_process("train", training_arguments(rooms, tmp_path, 1, *more))
     assert not list(tmp_path.iterdir())
+
+
+def test_impossible_settings_are_explained(rooms, tmp_path, capsys):
+    with pytest.raises(SystemExit):
+        in_process("train", training_arguments(rooms, tmp_path, 1, f"{DETECTOR}.grid", 10, 10, 4))
+    assert "multiples of 4" in " ".join("".join(capsys.readouterr()).replace("│", "").split())
 
 
 def test_data_without_depth_trains_and_says_so(rooms, tmp_path, capsys):
@@ -130,7 +135,7 @@ def test_data_without_depth_trains_and_says_so(rooms, tmp_path, capsys):
 
 def test_the_ablations_are_flags(rooms, tmp_path):
     flags = f"{DETECTOR}.fusion mean {DETECTOR}.offset-stages 1 {DETECTOR}.max-offset 0"
-    flags += " --pipeline.datamanager.sampling.flip False"
+    flags += " --pipeline.datamanager.sampling.flip False --pipeline.datamanager.sampling.rooms-per-step 1"
     in_process("train", training_arguments(rooms, tmp_path, 1, *flags.split(), method="nerfdets"))
     config = load_detector(newest_run(tmp_path)).config
     assert (config.fusion, config.offset_stages, config.max_offset, config.grid) == ("mean", 1, 0, (12, 12, 4))

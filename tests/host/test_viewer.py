@@ -21,7 +21,7 @@ BROWSER_FLAGS = [
     "--disable-component-update",
 ]
 pytestmark = pytest.mark.skipif(not CHROMIUM, reason="Chromium is not installed")
-expect.set_options(timeout=90_000)
+expect.set_options(timeout=40_000)
 
 
 def free_port():
@@ -44,7 +44,7 @@ def opened(command, log):
         with sync_playwright() as playwright:
             browser = playwright.chromium.launch(executable_path=CHROMIUM, args=BROWSER_FLAGS)
             page = browser.new_page(viewport={"width": 900, "height": 700})
-            page.set_default_timeout(90_000)
+            page.set_default_timeout(40_000)
             page.route(re.compile(r"^https?://(?!127\.0\.0\.1)"), lambda route: route.abort())
             page.goto(f"http://127.0.0.1:{listening[0].port}")
             yield page
@@ -62,15 +62,19 @@ def move_slider(page, key):
     page.get_by_role("slider").first.press(key)
 
 
-def choose(page, control, option):
-    page.get_by_label(control, exact=True).first.click()
+def control(page, label):
+    return page.locator(f"xpath=//p[.='{label}']/following::input[1]")
+
+
+def choose(page, label, option):
+    control(page, label).click()
     page.get_by_role("option", name=option, exact=True).click()
 
 
 def test_ns_viewer_shows_labels_and_follows_its_controls(run, rooms, tmp_path):
     command = [program("ns-viewer"), "--load-config", run / "config.yml", "--viewer.websocket-port", free_port()]
     with opened(command, tmp_path / "log") as page:
-        expect(page.get_by_label("Showing")).to_have_value(re.compile("boxes"))
+        expect(control(page, "Showing")).to_have_value(re.compile("boxes"))
         move_slider(page, "Home")
         expect(labels(page).first).to_be_visible()
         name = labels(page).first.inner_text().split()[0]
@@ -95,7 +99,7 @@ def test_ns_viewer_shows_labels_and_follows_its_controls(run, rooms, tmp_path):
 def test_boxes_appear_while_ns_train_runs(rooms, tmp_path):
     arguments = training_arguments(rooms, tmp_path, 100_000, "--viewer.websocket-port", free_port(), vis="viewer")
     with opened([program("ns-train"), *arguments, "--recipe.warmup", 0], tmp_path / "log") as page:
-        expect(page.get_by_label("Showing")).to_have_value(re.compile("boxes"))
+        expect(control(page, "Showing")).to_have_value(re.compile("boxes"))
         move_slider(page, "Home")
         expect(labels(page).first).to_be_visible()
         expect(labels(page).first).not_to_have_text(labels(page).first.inner_text())
@@ -105,3 +109,19 @@ def test_detect_shows_its_results(run, rooms, tmp_path):
     command = [program("nerfdets"), "detect", rooms, "--split", "val", "--weights", run, "--out", tmp_path, "--view"]
     with opened([*command, "--min-score", 0], tmp_path / "log") as page:
         expect(labels(page).first).to_be_visible()
+
+
+def test_ns_viewer_rebuilds_an_object_from_fewer_views_and_fine_tunes(object_run, tmp_path):
+    config = object_run / "config.yml"
+    with opened(
+        [program("ns-viewer"), "--load-config", config, "--viewer.websocket-port", free_port()], tmp_path / "log"
+    ) as page:
+        expect(control(page, "Showing")).to_have_value(re.compile(r"^3 views, \d+ faces$"))
+        move_slider(page, "Home")
+        expect(control(page, "Showing")).to_have_value(re.compile("^1 view,"))
+        control(page, "Fine-tuning steps").fill("2")
+        page.get_by_role("button", name="Fine-tune").click()
+        expect(control(page, "Showing")).to_have_value(re.compile("fine-tuned$"))
+        choose(page, "Object", min({"ball_00000", "box_00003"} - {control(page, "Object").input_value()}))
+        expect(control(page, "Showing")).to_have_value(re.compile("faces$"))
+        expect(page.get_by_text(re.compile(r"Resolution: [1-9]"))).to_be_visible()

@@ -37,7 +37,8 @@ def run(function, pooling, cameras, points, coarse, fine, code, nearest=False):
 @pytest.mark.parametrize("pooling", ["mean", "moments", "weighted"])
 @pytest.mark.parametrize(("views", "points"), [(1, 1), (3, 257), (101, 33)])
 def test_lift_matches_the_reference_in_values_and_gradients(views, points, pooling, nearest, device, monkeypatch):
-    monkeypatch.setattr(lifting, "PAIRS_PER_CHUNK", 500)
+    monkeypatch.setattr(lifting, "PAIRS_PER_CHUNK", 125)
+    monkeypatch.setattr(lifting, "MAX_KEPT_VALUES", 10_000)
     cameras, inputs = random_inputs(views, points, device)
     fast, plain = (run(function, pooling, cameras, *inputs, nearest) for function in (lift, lift_reference))
     assert_close(fast, plain)

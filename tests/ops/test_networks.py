@@ -20,7 +20,8 @@ def test_conv3d_matches_torch_in_values_and_gradients(shape, kernel, stride):
 @pytest.mark.parametrize("name", ["resnet18", "resnet50"])
 def test_the_folded_backbone_matches_torchvision_in_values_and_gradients(name):
     torch.manual_seed(0)
-    plain, ours, images = torchvision.models.get_model(name), ResNet(name, 2, 1), torch.randn(2, 3, 40, 56)
+    plain, ours, images = torchvision.models.get_model(name), ResNet(name, 2), torch.randn(2, 3, 40, 56)
+    ours.freeze(1)
     plain(images)  # Moves the running statistics off their defaults.
     ours.load_state_dict({key: plain.state_dict()[key] for key in ours.state_dict()})
     expected = torch.nn.Sequential(*list(plain.children())[:6]).eval().double()(images.double())

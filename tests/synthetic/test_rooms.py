@@ -40,8 +40,8 @@ def test_a_room_depends_on_its_seed_and_index_alone(rooms):
 
 def test_image_size_changes_neither_layout_nor_cameras(rooms):
     large = make_room(0, 0, frames=24, width=320, height=240)
-    assert torch.equal(large.boxes.corners(), rooms[0].boxes.corners())
-    assert torch.equal(large.cameras.world_from_camera, rooms[0].cameras.world_from_camera)
+    assert torch.equal(large.stored_boxes.corners(), rooms[0].stored_boxes.corners())
+    assert torch.equal(large.stored_cameras.world_from_camera, rooms[0].stored_cameras.world_from_camera)
     assert_close(large.cameras.resized(64, 48).intrinsics, rooms[0].cameras.intrinsics)
 
 

@@ -1,4 +1,4 @@
-"""A stand-in for a released NeRF-Det checkpoint, with the seeded weights that the known answers were made with."""
+"""Stand-ins for released checkpoints, with the seeded weights that the known answers were made with."""
 
 import json
 import zlib
@@ -11,11 +11,11 @@ def seeded_state_dict(listing):
     weights = {}
     for name, entry in json.loads(listing.read_text()).items():
         if "constant" in entry:
-            values = np.broadcast_to(entry["constant"], entry["shape"])
+            values = np.resize(entry["constant"], entry["shape"])
         else:
             noise = np.random.RandomState(zlib.crc32(name.encode())).uniform(-1, 1, entry["shape"])
             values = entry["offset"] + entry["gain"] * noise
-        weights[name] = torch.from_numpy(np.array(values, dtype=entry["dtype"]))
+        weights[name] = torch.from_numpy(np.array(values, dtype=entry.get("dtype", "float32")))
     return weights
 
 

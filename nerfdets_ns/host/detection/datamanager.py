@@ -1,0 +1,85 @@
+"""The data manager of rooms."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from nerfdets_ns.data.batches import RoomBatches
+from nerfdets_ns.data.cache import FrameCache, default_cache_folder, require_free_space
+from nerfdets_ns.data.examples import Sampling, draw_example
+from nerfdets_ns.data.workers import in_workers
+from nerfdets_ns.dataparsers import rooms
+from nerfdets_ns.dataset import RoomEntry
+from nerfdets_ns.detection.config import DetectorConfig
+from nerfdets_ns.geometry.boxes import Boxes
+from nerfdets_ns.host.datamanager import ScenesDataManager, ScenesDataManagerConfig, ShownViews, dataparser_choice
+from nerfdets_ns.scene import Example, Views
+
+if TYPE_CHECKING:
+    DataParserChoice = rooms.RoomsDataParserConfig
+else:
+    DataParserChoice = dataparser_choice(
+        {
+            "any-data": rooms.RoomsDataParserConfig(),
+            "scannetv2-data": rooms.scannetv2.config,
+            "arkitscenes-data": rooms.arkitscenes.config,
+            "captures-data": rooms.captures.config,
+        }
+    )
+
+
+@dataclass
+class RoomsDataManagerConfig(ScenesDataManagerConfig):
+    """Where the rooms come from, and what training draws from them."""
+
+    _target: type = field(default_factory=lambda: RoomsDataManager)
+    dataparser: DataParserChoice = field(default_factory=rooms.RoomsDataParserConfig)
+    sampling: Sampling = field(default_factory=Sampling)
+    cache_dir: Path | None = None
+    """Where resized frames are kept. By default NERFDETS_CACHE, or else the user's cache folder."""
+
+
+class RoomsDataManager(ScenesDataManager[RoomEntry]):
+    def __init__(self, config: RoomsDataManagerConfig, detector: DetectorConfig, classes: tuple[str, ...]) -> None:
+        folder = config.cache_dir or default_cache_folder()
+        self.sampling, self.classes = config.sampling, classes
+        self.train_cache = FrameCache(folder, detector.images, config.sampling.max_frames, ".jpg")
+        self.eval_cache = FrameCache(folder, detector.images, detector.views, ".png")
+        super().__init__(config, self._open_views)
+
+    def training_batches(self, seed: int, steps: range) -> Iterator[list[Example]]:
+        entries = self.dataparser.training_entries()
+        self.announce_training(len(entries))
+        needed = self.train_cache.bytes_to_come(entries) + self.eval_cache.bytes_to_come(self.eval_entries)
+        require_free_space(self.train_cache.folder, needed)
+        batches = RoomBatches(entries, self.train_cache, self.classes, self.sampling, seed)
+        return in_workers(batches.__getitem__, steps, self.workers)
+
+    def scoring_rooms(self) -> Iterator[tuple[Views, Boxes]]:
+        """A room that cannot be read is an error here, since leaving it out would change the score."""
+        require_free_space(self.eval_cache.folder, self.eval_cache.bytes_to_come(self.eval_entries))
+        load = partial(_scoring_room, self.eval_cache, self.eval_entries, self.classes)
+        return in_workers(load, range(len(self.eval_entries)), self.workers if len(self.eval_entries) > 1 else 0)
+
+    def eval_example(self) -> Example:
+        room, sampling = self.eval_cache.room(self.shown), replace(self.sampling, flip=False, grid_jitter=0.0)
+        boxes = room.require_boxes(self.classes)
+        return draw_example(room.load, len(room.cameras), boxes, sampling, np.random.default_rng(0))
+
+    def get_train_rays_per_batch(self) -> int:
+        return max(1, self.sampling.rays * self.sampling.rooms_per_step)
+
+    def _open_views(self, entry: RoomEntry) -> ShownViews:
+        room = self.eval_cache.room(entry)
+        return ShownViews(room.id, room.cameras, room.load)
+
+
+def _scoring_room(
+    cache: FrameCache, entries: list[RoomEntry], classes: tuple[str, ...], index: int
+) -> tuple[Views, Boxes]:
+    room = cache.room(entries[index])
+    return room.load_all(), room.require_boxes(classes)

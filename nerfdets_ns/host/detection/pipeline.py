@@ -1,0 +1,114 @@
+"""The detection pipeline: what Nerfstudio's trainer, `ns-eval` and viewer call."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import torch
+from nerfstudio.utils.colormaps import apply_depth_colormap
+from nerfstudio.utils.rich_utils import CONSOLE
+from torch import Tensor
+
+from nerfdets_ns.dataparsers.rooms import RoomsDataParser
+from nerfdets_ns.detection.cloud import affordable_rays
+from nerfdets_ns.detection.detector import Detector
+from nerfdets_ns.detection.evaluation import evaluate, hold_out
+from nerfdets_ns.detection.storage import save_detector
+from nerfdets_ns.geometry.boxes import Boxes
+from nerfdets_ns.geometry.cameras import image_rays
+from nerfdets_ns.host.detection.datamanager import RoomsDataManager, RoomsDataManagerConfig
+from nerfdets_ns.host.detection.model import DetectionModel, DetectionModelConfig
+from nerfdets_ns.host.detection.panel import DetectionPanel
+from nerfdets_ns.host.pipeline import HostedPipeline, HostedPipelineConfig, write_pictures
+from nerfdets_ns.jobs.common import with_progress
+from nerfdets_ns.jobs.detect import display_encoded
+from nerfdets_ns.messages import DataError, explained_errors
+from nerfdets_ns.scene import Example, Views
+from nerfdets_ns.viz.tables import box_table
+
+
+@dataclass
+class DetectionPipelineConfig(HostedPipelineConfig):
+    """Rooms in, labelled boxes out."""
+
+    _target: type = field(default_factory=lambda: DetectionPipeline)
+    datamanager: RoomsDataManagerConfig = field(default_factory=RoomsDataManagerConfig)
+    model: DetectionModelConfig = field(default_factory=DetectionModelConfig)
+
+    def settle(self, dataparser: RoomsDataParser) -> int:
+        dataset, model, rooms = dataparser.dataset, self.model, len(dataparser.training_entries())
+        if not model.classes:
+            model.classes, model.oriented = dataset.classes, dataset.oriented
+        if not model.classes:
+            raise DataError(f"{dataset.path}: there is not one true box to learn from. Add boxes to boxes.json.")
+        return self.datamanager.sampling.steps(rooms)
+
+
+class DetectionPipeline(HostedPipeline):
+    config: DetectionPipelineConfig
+    datamanager: RoomsDataManager
+    _model: DetectionModel
+
+    @explained_errors()
+    def __init__(
+        self, config: DetectionPipelineConfig, device: torch.device | str, test_mode: str = "val", **_: Any
+    ) -> None:
+        super().__init__(config, test_mode)
+        self.classes = config.model.classes
+        data = self.datamanager = RoomsDataManager(config.datamanager, config.model.detector, self.classes)
+        self._model = DetectionModel(config.model, lambda: data.eval_cache.room(data.shown).load_all()).to(device)
+        self.panel = DetectionPanel(self._model, data)
+
+    def get_network(self) -> Detector:
+        return self._model.detector
+
+    def start_afresh(self, seed: int) -> None:
+        if self.config.model.pretrained:
+            self._model.detector.backbone.load_imagenet_weights()
+
+    def training_batches(self, seed: int, steps: range) -> Iterator[list[Example]]:
+        return self.datamanager.training_batches(seed, steps)
+
+    def eval_example(self) -> Example:
+        return self.datamanager.eval_example()
+
+    def shown_pictures(self) -> dict[str, Tensor]:
+        return self._pictures(self._model.load_shown())
+
+    def score(self, picture_folder: Path | None = None, *, final: bool) -> dict[str, float]:
+        data = self.datamanager
+        rooms = data.scoring_rooms()
+        if picture_folder:
+            rooms = self._with_pictures(rooms, picture_folder)
+        if final:
+            rooms = with_progress(rooms, "Scoring rooms", len(data.eval_entries))
+        scores = evaluate(self._model.detector, rooms, data.sampling.ray_border)
+        if final:
+            CONSOLE.print(box_table(scores))
+        return scores
+
+    def save_weights(self, path: Path) -> None:
+        save_detector(self._model.detector, path)
+
+    def _with_pictures(self, rooms: Iterator[tuple[Views, Boxes]], folder: Path) -> Iterator[tuple[Views, Boxes]]:
+        for entry, (views, truth) in zip(self.datamanager.eval_entries, rooms, strict=True):
+            write_pictures(folder / entry.id, self._pictures(views))
+            yield views, truth
+
+    def _pictures(self, views: Views) -> dict[str, Tensor]:
+        """The boxes on frames and from above, and a held-out photo beside the field's colour and depth for it."""
+        encoded = self._model.detector.encode(views)
+        display = display_encoded(self._model.detector, encoded, views, truth=None)
+        held_out, sources = hold_out(len(views))
+        photo, camera = views.images[held_out[0]], views.cameras[held_out[:1]]
+        scale = min(1.0, (affordable_rays(self._model.detector) / (camera.width * camera.height)) ** 0.5)
+        size = round(camera.height * scale), round(camera.width * scale)
+        rendering = self._model.detector.render(encoded[sources], image_rays(camera.resized(*reversed(size))))
+        photo = torch.nn.functional.interpolate(photo[None] / 255, size, mode="area")[0].permute(1, 2, 0)
+        depth = apply_depth_colormap(rendering.depth.view(*size, 1))
+        return {
+            "boxes": torch.from_numpy(display.contact_sheet()) / 255,
+            "floor_plan": torch.from_numpy(display.plan()) / 255,
+            "render": torch.cat([photo, rendering.color.view(*size, 3).clamp(0, 1), depth], dim=1),
+        }

@@ -1,0 +1,133 @@
+"""`nerfdets reconstruct`: new views, depth, a turntable and a mesh of each object."""
+
+import logging
+import tempfile
+import zipfile
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import lru_cache
+from pathlib import Path
+
+from PIL import Image
+
+from nerfdets_ns.data.objects import DEFAULT_VIEWS, by_area, shrunk
+from nerfdets_ns.dataset import ObjectEntry, SplitChoice
+from nerfdets_ns.formats.files import atomic_path
+from nerfdets_ns.formats.images import encode_image, read_color, write_exr_depth, write_image
+from nerfdets_ns.formats.layouts import open_objects
+from nerfdets_ns.formats.meshes import Mesh, read_mesh, write_mesh, write_points
+from nerfdets_ns.formats.reconstructions import IMAGES_FOLDER, MESH_FILE, POINTS_FILE, image_path, write_view_names
+from nerfdets_ns.jobs.common import Precision, choose_scenes, each_scene, prepared, with_progress
+from nerfdets_ns.messages import DataError
+from nerfdets_ns.metrics.images import SCORED_SIDE
+from nerfdets_ns.metrics.surfaces import surface_points
+from nerfdets_ns.scene import Object, Views
+from nerfdets_ns.sparse.config import FineTuneMode, FineTuning
+from nerfdets_ns.sparse.images import affordable_side, render_views, turntable_cameras
+from nerfdets_ns.sparse.network import PixelNeRF
+from nerfdets_ns.sparse.reconstruction import Reconstruction, reconstruct_object
+from nerfdets_ns.sparse.storage import load_network
+
+log = logging.getLogger(__name__)
+SUBMISSION_FILE = "submission.zip"
+
+
+def reconstruct(
+    data: Path | str,
+    out: Path | str,
+    weights: Path | str,
+    *,
+    split: SplitChoice | None = None,
+    views: int | None = None,
+    fine_tune: int = 0,
+    fine_tune_mode: FineTuneMode = "frozen-encoder",
+    turntable_frames: int = 24,
+    mesh_resolution: int | None = None,
+    skip_empty: bool | None = None,
+    device: str | None = None,
+    precision: Precision = "auto",
+    view: bool = False,
+) -> dict[str, Path]:
+    """Writes `out/<object id>/` for each object and returns those folders. The challenge's also get a submission.
+
+    Each object is fine-tuned afresh for `fine_tune` steps, on its input views alone. `mesh_resolution` and
+    `skip_empty` default to the weights' own settings. An object that cannot be read does not stop the others.
+    """
+    out, entries = Path(out), choose_scenes(open_objects(Path(data)), split)
+    for entry in entries:
+        if entry.folder.resolve() in ((out / entry.id).resolve(), *(out / entry.id).resolve().parents):
+            raise DataError(f"{out / entry.id} lies in an object's own data. Choose another folder for --out.")
+    network = prepared(load_network(Path(weights)), device, precision)
+    changes = {"mesh_resolution": mesh_resolution, "skip_empty": skip_empty}
+    network.config = replace(network.config, **{name: value for name, value in changes.items() if value is not None})
+    tuning, submitted = FineTuning(fine_tune, fine_tune_mode), []
+
+    def run(entry: ObjectEntry) -> Path:
+        obj = entry.open()
+        for problem in obj.problems:
+            log.warning("%s: %s", obj.id, problem)
+        result = reconstruct_object(
+            network, obj, views, tuning, lambda steps: with_progress(steps, "Fine-tuning", fine_tune)
+        )
+        write_reconstruction(out / obj.id, result, turntable_frames)
+        if obj.test_shots is not None:
+            submitted.append(obj)
+        return out / obj.id
+
+    written = each_scene(entries, "Reconstructing", run, out)
+    if submitted:
+        _write_submission(out, submitted)
+        log.info("The challenge's submission is %s.", out / SUBMISSION_FILE)
+    if view:
+        view_objects(network, entries, views, tuning)
+    return written
+
+
+def write_reconstruction(folder: Path, result: Reconstruction, turntable_frames: int) -> None:
+    obj, choice, network = result.obj, result.choice, result.network
+    cameras, names = obj.cameras(choice.target_shots), choice.target_shots.names
+    for target in choice.targets:
+        (image,), (depth,) = render_views(network, result.encoded, cameras[[target]])
+        write_image(image_path(folder, names[target]), image.permute(1, 2, 0).numpy())
+        write_exr_depth(folder / "depths" / f"{names[target]}_depth.exr", depth.numpy() / obj.scale)
+    mesh = result.mesh()
+    for name in (MESH_FILE, "mesh.glb"):
+        write_mesh(folder / name, mesh)
+    if turntable_frames:
+        images, _ = render_views(network, result.encoded, turntable_cameras(turntable_frames, affordable_side(network)))
+        first, *others = (Image.fromarray(image.permute(1, 2, 0).numpy()) for image in images)
+        with atomic_path(folder / "turntable.gif") as partial:
+            first.save(partial, "GIF", save_all=True, append_images=others, duration=3000 // turntable_frames, loop=0)
+    write_view_names(folder, [obj.shots.names[index] for index in choice.inputs], [names[i] for i in choice.targets])
+
+
+def view_objects(network: PixelNeRF, entries: Sequence[ObjectEntry], views: int | None, tuning: FineTuning) -> None:
+    from nerfdets_ns.jobs.view import serve
+    from nerfdets_ns.viz.object_viewer import ObjectViewer
+
+    by_id = {entry.id: entry for entry in entries}
+
+    @lru_cache(maxsize=8)
+    def load(object_id: str, views: int, steps: int) -> tuple[Views, Mesh]:
+        result = reconstruct_object(network, by_id[object_id].open(), views, replace(tuning, steps=steps))
+        return result.inputs, result.preview_mesh()
+
+    serve(lambda server: ObjectViewer(server, list(by_id), load, views=views or DEFAULT_VIEWS))
+
+
+def _write_submission(out: Path, objects: Sequence[Object]) -> None:
+    """The challenge takes images of at most 400 pixels, and points in place of the mesh."""
+    with (
+        atomic_path(out / SUBMISSION_FILE) as partial,
+        zipfile.ZipFile(partial, "w") as archive,
+        tempfile.TemporaryDirectory() as scratch,
+    ):
+        for obj in objects:
+            assert obj.test_shots is not None
+            cameras = shrunk(obj.test_shots.stored_cameras, SCORED_SIDE)
+            for name in obj.test_shots.names:
+                image = by_area(read_color(image_path(out / obj.id, name)), cameras.width, cameras.height)
+                archive.writestr(f"output/{obj.id}/{IMAGES_FOLDER}/{name}.png", encode_image(image, ".png"))
+            mesh, points = read_mesh(out / obj.id / MESH_FILE), Path(scratch) / POINTS_FILE
+            write_points(points, surface_points(mesh.vertices, mesh.faces))
+            archive.write(points, f"output/{obj.id}/{POINTS_FILE}")

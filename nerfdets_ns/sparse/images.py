@@ -1,0 +1,67 @@
+"""Whole images of an encoded object."""
+
+import math
+from typing import NamedTuple
+
+import torch
+from jaxtyping import Float, UInt8
+from torch import Tensor
+
+from nerfdets_ns.geometry.cameras import Cameras, Rays, image_rays
+from nerfdets_ns.ops.rendering import depths_within
+from nerfdets_ns.sparse.depths import CAMERA_DISTANCE, Depths
+from nerfdets_ns.sparse.hull import EXTENT
+from nerfdets_ns.sparse.network import Encoded, PixelNeRF
+
+RAYS_PER_PASS = {"cpu": 4096, "cuda": 65536}
+TURNTABLE_ELEVATION = math.radians(25)
+FOCAL_LENGTH_IN_SIDES = 50 / 36
+
+
+class Pixels(NamedTuple):
+    color: Float[Tensor, "ray 3"]
+    depth: Float[Tensor, " ray"]
+    """z-depth of what the ray meets, 0 if it is mostly empty."""
+    opacity: Float[Tensor, " ray"]
+
+
+@torch.no_grad()
+def render_rays(network: PixelNeRF, encoded: Encoded, rays: Rays) -> Pixels:
+    """Any number of rays, on the CPU."""
+    rays, lengths = rays.to(network.device).normalized()
+    color, distance, opacity = torch.zeros_like(rays.origins), torch.zeros_like(lengths), torch.zeros_like(lengths)
+    enter, leave = depths_within(rays, lengths.new_tensor([[-EXTENT] * 3, [EXTENT] * 3]))
+    (wanted,) = ((enter <= leave) | (not network.config.skip_empty)).nonzero(as_tuple=True)
+    for chunk in wanted.split(RAYS_PER_PASS.get(network.device.type, 4096)) if len(wanted) else ():
+        _, fine = network.render(rays[chunk], encoded, Depths.along(rays[chunk], network.config))
+        color[chunk], distance[chunk], opacity[chunk] = fine.color, fine.distance, fine.weights.sum(-1)
+    return Pixels(color.cpu(), (distance / (opacity * lengths)).where(opacity > 0.5, 0).cpu(), opacity.cpu())
+
+
+def render_views(
+    network: PixelNeRF, encoded: Encoded, cameras: Cameras
+) -> tuple[UInt8[Tensor, "view 3 height width"], Float[Tensor, "view height width"]]:
+    """RGB on black, and z-depth."""
+    cameras = network.as_trained(cameras, enlargement=cameras.width / encoded.cameras.width)
+    views = [render_rays(network, encoded, image_rays(cameras[[view]])) for view in range(len(cameras))]
+    shape = (len(cameras), cameras.height, cameras.width)
+    color = torch.stack([view.color for view in views]).view(*shape, 3).permute(0, 3, 1, 2)
+    return (color * 255).round().clamp(0, 255).byte(), torch.stack([view.depth for view in views]).view(shape)
+
+
+def turntable_cameras(frames: int, side: int) -> Cameras:
+    """A circle around the object, with OmniObject3D's lens and distance."""
+    azimuth = torch.arange(frames) * 2 * math.pi / frames
+    level, height = math.cos(TURNTABLE_ELEVATION), torch.full_like(azimuth, math.sin(TURNTABLE_ELEVATION))
+    forward = -torch.stack([level * azimuth.cos(), level * azimuth.sin(), height], dim=-1)
+    right = torch.stack([-azimuth.sin(), azimuth.cos(), torch.zeros(frames)], dim=-1)
+    poses = torch.eye(4).repeat(frames, 1, 1)
+    poses[:, :3] = torch.stack([right, forward.cross(right, dim=-1), forward, -CAMERA_DISTANCE * forward], dim=-1)
+    focal = FOCAL_LENGTH_IN_SIDES * side
+    intrinsics = torch.tensor([[focal, 0, side / 2], [0, focal, side / 2], [0, 0, 1]])
+    return Cameras(poses, intrinsics.repeat(frames, 1, 1), side, side)
+
+
+def affordable_side(network: PixelNeRF) -> int:
+    """The side of an image that renders in a few seconds."""
+    return 400 if network.device.type != "cpu" else max(32, min(200, 2**14 // network.config.width))
