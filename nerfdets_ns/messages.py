@@ -2,6 +2,7 @@
 
 import logging
 import sys
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -30,6 +31,8 @@ def show_messages() -> None:
     log = logging.getLogger("nerfdets_ns")
     log.handlers, log.propagate = [_Sentences()], False
     log.setLevel(logging.INFO)
+    # Nerfstudio's use of older torch idioms is nothing that a user can act on.
+    warnings.filterwarnings("ignore", module=r"nerfstudio\.")
 
 
 @contextmanager

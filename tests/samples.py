@@ -71,7 +71,7 @@ def small_detector(oriented=True, **changes):
 def small_network(**changes):
     torch.manual_seed(0)
     sizes = {"image_side": 32, "coarse_samples": 24, "importance_samples": 4, "depth_samples": 4, "mesh_resolution": 24}
-    return PixelNeRF(replace(TINY.network, width=16, **sizes, **changes))
+    return PixelNeRF(replace(replace(TINY.network, width=16, backbone_stages=1, depth_weight=0.1, **sizes), **changes))
 
 
 def small_example(views=None, boxes=BOXES, seed=0, **changes):

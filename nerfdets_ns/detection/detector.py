@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain
 
 import torch
 import torch.nn.functional as F
 from jaxtyping import Bool, Float
 from torch import Tensor, nn
+from torch.utils.checkpoint import checkpoint
 
 from nerfdets_ns.detection.config import DetectorConfig
 from nerfdets_ns.detection.encoded import Encoded
@@ -29,7 +31,7 @@ FUSIONS = {"weighted": WeightedFusion, "mean": MeanFusion, "released": ReleasedF
 SCORING_MIN_SCORE = 0.01
 # A CPU is fastest on as many views as fit its caches. A GPU wants more at once.
 PIXELS_PER_PASS = {"cpu": 2 * 320 * 240, "cuda": 50 * 320 * 240}
-SAMPLES_PER_PASS = 2**16
+SAMPLES_PER_PASS = 2**15
 
 
 @dataclass(frozen=True)
@@ -125,9 +127,7 @@ class Detector(nn.Module):
     def render(self, encoded: Encoded, rays: Rays, bounds: Float[Tensor, "2 3"] | None = None) -> Rendering:
         """Any number of rays, on the CPU. With `bounds`, only that block of the room is rendered."""
         rays, bounds = rays.to(self.device), None if bounds is None else bounds.to(self.device)
-        count = SAMPLES_PER_PASS // self.config.field.samples
-        parts = [self.field.render(rays[at : at + count], encoded, bounds=bounds) for at in range(0, len(rays), count)]
-        return Rendering(*(torch.cat(outputs).cpu() for outputs in zip(*parts, strict=True)))
+        return Rendering(*(output.cpu() for output in self._render_in_passes(encoded, rays, bounds=bounds)))
 
     def forward(self, example: Example) -> dict[str, Tensor]:
         """The losses of equation 2: three for each stage, and the field's."""
@@ -141,8 +141,21 @@ class Detector(nn.Module):
             for index, predictions in enumerate(trace.predictions)
             for name, loss in detection_losses(predictions, trace.points, trace.seen, assignment).items()
         }
-        rendering = self.field.render(example.targets.rays, encoded, seed=example.seed)
+        rendering = self._render_in_passes(encoded, example.targets.rays, seed=example.seed)
         return losses | field_losses(rendering, example.targets)
+
+    def _render_in_passes(
+        self, encoded: Encoded, rays: Rays, *, seed: int | None = None, bounds: Float[Tensor, "2 3"] | None = None
+    ) -> Rendering:
+        count, render = SAMPLES_PER_PASS // self.config.field.samples, self.field.render
+        if torch.is_grad_enabled() and len(rays) > count:
+            # Running the MLP again for the gradient costs far less than the gigabyte that its activations take.
+            render = partial(checkpoint, render, use_reentrant=False)
+        parts = [
+            render(rays[at : at + count], encoded, seed=None if seed is None else seed + at, bounds=bounds)
+            for at in range(0, len(rays), count)
+        ]
+        return Rendering(*map(torch.cat, zip(*parts, strict=True)))
 
     def _autocast(self) -> torch.autocast:
         return torch.autocast(self.device.type, torch.bfloat16, enabled=self.use_bfloat16)

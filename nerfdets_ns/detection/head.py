@@ -21,10 +21,17 @@ class Predictions:
     class_logits: Float[Tensor, "point label"]
     centerness_logits: Float[Tensor, " point"]
     regression: Float[Tensor, "point channel"]
-    """The box branch's raw output."""
+    """The box branch's raw output: six log distances and, if boxes have one, the yaw."""
     distances: Float[Tensor, "point 6"]
     """To the box's faces, in its own frame: x-, x+, y-, y+, z-, z+."""
-    yaw: Float[Tensor, " point"]
+
+    @property
+    def oriented(self) -> bool:
+        return self.regression.shape[1] > 6
+
+    @property
+    def yaw(self) -> Float[Tensor, " point"]:
+        return self.regression[:, 6] if self.oriented else torch.zeros_like(self.centerness_logits)
 
     def boxes(self, points: Float[Tensor, "point 3"], chosen: Int[Tensor, " box"]) -> Boxes:
         """The boxes that the chosen points predict, each with its best class."""
@@ -42,7 +49,6 @@ class Head(nn.Module):
 
     def __init__(self, width: int, classes: int, oriented: bool) -> None:
         super().__init__()
-        self.oriented = oriented
         self.classifier = nn.Conv3d(width, classes, 3, padding=1)
         self.centerness = nn.Conv3d(width, 1, 3, padding=1, bias=False)
         self.regression = nn.Conv3d(width, 7 if oriented else 6, 3, padding=1, bias=False)
@@ -63,7 +69,6 @@ class Head(nn.Module):
             centerness_logits=centerness[:, 0],
             regression=regression,
             distances=torch.exp(gains * regression[:, :6]),
-            yaw=regression[:, 6] if self.oriented else regression.new_zeros(len(regression)),
         )
 
 

@@ -57,11 +57,17 @@ def detection_losses(
     focal = sigmoid_focal_loss(predictions.class_logits, one_hot, alpha=0.25, gamma=2)
     logits = predictions.centerness_logits[positives.points]
     iou = paired_iou(predictions.boxes(points, positives.points), positives.boxes)
-    return {
+    losses = {
         "class": (focal * seen[:, None]).sum() / count,
         "centerness": F.binary_cross_entropy_with_logits(logits, positives.centerness, reduction="sum") / count,
         "box": _weighted_mean(1 - iou, positives.centerness),
     }
+    if predictions.oriented:
+        # IoU alone settles on square boxes, whose yaw then drifts. A quarter turn only swaps a box's sides, so the
+        # target is the equivalent yaw nearest to the walls'.
+        target = (positives.boxes.yaw + torch.pi / 4) % (torch.pi / 2) - torch.pi / 4
+        losses["yaw"] = _weighted_mean((predictions.yaw[positives.points] - target).square(), positives.centerness)
+    return losses
 
 
 def field_losses(rendering: Rendering, targets: RayTargets) -> dict[str, Tensor]:

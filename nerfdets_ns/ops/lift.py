@@ -17,7 +17,7 @@ from nerfdets_ns.ops.lookup import FeatureMaps, lookup, lookup_reference
 # Point-view pairs tested at once. This bounds memory, whatever the number of views and points.
 PAIRS_PER_CHUNK = 2**18
 # Each chunk makes its own gradient of the whole maps, so training takes fewer and larger ones.
-TRAINING_CHUNK_FACTOR = 4
+TRAINING_CHUNK_FACTOR = 2
 # Above this many views x points x channels, the samples are looked up again for the gradient instead of being kept.
 MAX_KEPT_VALUES = 2**26
 

@@ -69,6 +69,7 @@ def test_dense_lifting_gives_the_same_losses_and_gradients(changes, monkeypatch,
     views = random_views()
     views = replace(views, cameras=views.cameras.to(torch.float64))
     detector, example = stirred(small_detector(**changes)), small_example(views, BOXES.to(torch.float64))
+    monkeypatch.setattr("nerfdets_ns.detection.detector.SAMPLES_PER_PASS", 12 * SMALL.field.samples)
     fast = gradients(detector, example)
     for module in (field, fusion, released):
         monkeypatch.setattr(module, "lift", lift_reference)
@@ -80,7 +81,7 @@ def test_every_trained_weight_gets_a_gradient():
     torch.nn.init.ones_(detector.backbone.layer2[0].bn2.weight)
     torch.nn.init.ones_(detector.backbone.layer2[1].bn2.weight)
     losses, found = gradients(detector, small_example())
-    stages = {f"stage{index}_{name}" for index in range(3) for name in ("class", "centerness", "box")}
+    stages = {f"stage{index}_{name}" for index in range(3) for name in ("class", "centerness", "box", "yaw")}
     assert losses.keys() == stages | {"color", "depth"}
     assert [name for name, gradient in found.items() if not gradient.any()] == []
 
@@ -148,7 +149,8 @@ def test_assigned_points_decode_to_their_turned_boxes():
     local = turn(points[assignment.points] - boxes.center, -boxes.yaw)
     distances = torch.stack([boxes.size / 2 + local, boxes.size / 2 - local], dim=-1).flatten(1)
     assert set(boxes.label.tolist()) == {0, 1} and (distances > 0).all()
-    predictions = Predictions(torch.zeros(count, 2), torch.zeros(count), distances, distances, boxes.yaw)
+    regression = torch.cat([distances.log(), boxes.yaw[:, None]], dim=1)
+    predictions = Predictions(torch.zeros(count, 2), torch.zeros(count), regression, distances)
     assert paired_iou(predictions.boxes(points[assignment.points], torch.arange(count)), boxes).min() > 0.999
 
 
