@@ -46,7 +46,9 @@ def test_tensorboard_gets_losses_scores_and_pictures(run):
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
 def test_a_stopped_run_resumes_to_the_weights_of_an_unbroken_one(stop, run, rooms, tmp_path):
     command = [program("ns-train"), *training_arguments(rooms, tmp_path, STEPS, "--steps-per-save", 3)]
-    process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True, process_group=0)
+    process = subprocess.Popen(
+        command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True, start_new_session=True
+    )
     while process.poll() is None and not list(tmp_path.rglob("weights.safetensors")):
         time.sleep(0.02)
     os.killpg(process.pid, stop)  # As a terminal or a scheduler does: the loader's workers get it too.
