@@ -91,6 +91,7 @@ def reconstruct(
         Literal["frozen-encoder", "frozen-renderer", "everything"], typer.Option(help="What fine-tuning changes.")
     ] = "frozen-encoder",
     turntable_frames: Annotated[int, typer.Option(min=0, max=360, help="0 leaves the turntable out.")] = 24,
+    turntable_size: Annotated[int | None, typer.Option(min=8, max=4096, show_default="what renders in seconds")] = None,
     mesh_resolution: Annotated[int | None, typer.Option(help="Grid points a side.", show_default="as trained")] = None,
     skip_empty: Annotated[
         bool | None, typer.Option(help="Skip space outside the silhouettes.", show_default="as trained")

@@ -1,12 +1,15 @@
 """The training step, and a plain loop around it. Nerfstudio's trainer takes the same step."""
 
+import logging
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, Protocol
+from typing import Literal, Protocol
 
 import torch
 from torch import Tensor, nn
+
+log = logging.getLogger(__name__)
 
 
 class Example(Protocol):
@@ -50,9 +53,16 @@ class Fitter:
         self.optimizer = torch.optim.AdamW(groups, weight_decay=recipe.weight_decay, fused=True)
         self.device = next(network.parameters()).device
 
-    def resume(self, saved: dict[str, Any]) -> None:
-        """Takes the moments from an optimiser's `state_dict`. The settings stay the recipe's."""
-        self.optimizer.load_state_dict(self.optimizer.state_dict() | {"state": saved["state"]})
+    def moments(self) -> dict[str, dict[str, Tensor]]:
+        """The optimiser's state, by the name of each weight."""
+        state = self.optimizer.state
+        return {name: state[value] for name, value in self.network.named_parameters() if value in state}
+
+    def resume(self, moments: dict[str, dict[str, Tensor]]) -> None:
+        """The settings stay the recipe's, and a weight that was frozen before starts without moments."""
+        for name, value in self.network.named_parameters():
+            if value.requires_grad and name in moments:
+                self.optimizer.state[value] = {key: saved.to(value.device) for key, saved in moments[name].items()}
 
     def step(self, step: int, batch: Sequence[Example]) -> dict[str, float]:
         """One update. It returns the mean losses. If the gradient is not finite, the network stays as it was."""
@@ -70,6 +80,7 @@ class Fitter:
                 group["lr"] = rate * factor
             self.optimizer.step()
         else:
+            log.warning("Step %d was skipped, since its gradient is not finite.", step)
             for buffer, before in zip(self.network.buffers(), statistics, strict=True):
                 buffer.copy_(before)
         self.optimizer.zero_grad()

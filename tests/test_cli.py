@@ -58,6 +58,9 @@ def test_check_fails_only_if_no_scene_is_usable(nerfdets, data):
     code, printed = nerfdets("check", data)
     assert code == 0 and "4 of 5 scenes are usable" in printed.out
     assert nerfdets("check", data / ROOM)[0] == 1
+    for image in data.glob("room_0_0001/images/*"):
+        image.write_bytes(b"")
+    assert nerfdets("check", data / "room_0_0001")[0] == 1
 
 
 def test_detect_writes_boxes_frames_a_plan_and_a_glb(nerfdets, rooms, weights, tmp_path):
@@ -127,6 +130,11 @@ def test_a_label_stays_text_in_the_table(nerfdets, tmp_path):
 )
 def test_bad_input_gets_one_sentence(nerfdets, rooms, weights, tmp_path, flags, message):
     assert message in nerfdets("detect", rooms / ROOM, "--weights", weights, "--out", tmp_path, *flags)[0]
+
+
+def test_the_demo_never_replaces_true_boxes(nerfdets, data):
+    (data / ROOM).rename(data / "room_1_0000")
+    assert "Choose another folder" in nerfdets("demo", "--out", data)[0]
 
 
 def test_the_demo_trains_once(nerfdets, tmp_path, monkeypatch):

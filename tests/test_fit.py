@@ -28,6 +28,15 @@ def test_the_backbone_learns_ten_times_slower():
     assert moved["backbone.layer1.0.conv1.weight"] == moved["backbone.bn1.running_mean"] == 0
 
 
+def test_moments_resume_by_name_when_other_weights_are_frozen():
+    first, second = (Fitter(small_detector(frozen_stages=stages), Recipe(), 10) for stages in (1, 0))
+    first.step(0, [small_example()])
+    second.resume(first.moments())
+    second.step(1, [small_example()])
+    steps = {name: moments["step"] for name, moments in second.moments().items()}
+    assert (steps["backbone.layer1.0.conv1.weight"], steps["backbone.layer2.0.conv1.weight"]) == (1, 2)
+
+
 def test_a_batch_averages_its_rooms():
     example = small_example()
     once, twice = (Fitter(small_detector(), Recipe(), 10) for _ in range(2))

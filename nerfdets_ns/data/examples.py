@@ -9,6 +9,7 @@ import torch
 
 from nerfdets_ns.geometry.boxes import Boxes
 from nerfdets_ns.geometry.cameras import floor_in_sight, rays_through
+from nerfdets_ns.messages import require_settings
 from nerfdets_ns.scene import Example, RayTargets, Views
 
 
@@ -36,6 +37,13 @@ class Sampling:
     """The length of training, unless a number of steps is given."""
     visits_per_epoch: int = 6
     """How often an epoch visits each room."""
+
+    def __post_init__(self) -> None:
+        counts = (self.source_views, self.target_views, self.rays, self.max_frames, self.rooms_per_step)
+        require_settings({
+            "the numbers of views, rays, frames and rooms a step must be 1 or more": min(counts) >= 1,
+            "the rays' border and the grid's jitter cannot be negative": min(self.ray_border, self.grid_jitter) >= 0,
+        })  # fmt: skip
 
     def batch_size(self, rooms: int) -> int:
         return min(self.rooms_per_step, rooms)

@@ -12,6 +12,7 @@ from nerfdets_ns.data.batches import SceneOrder
 from nerfdets_ns.data.objects import load_shots
 from nerfdets_ns.dataset import ObjectEntry
 from nerfdets_ns.geometry.cameras import Rays, rays_through
+from nerfdets_ns.messages import require_settings
 from nerfdets_ns.scene import Views
 
 
@@ -30,6 +31,10 @@ class ObjectSampling:
     """For this many steps, rays come from the rectangle around the object, and afterwards from anywhere."""
     categories: tuple[str, ...] = ()
     """Train on these categories only. By default, on all."""
+
+    def __post_init__(self) -> None:
+        counts = (self.objects_per_step, self.target_views, self.rays, min(self.input_views, default=0))
+        require_settings({"the numbers of objects, views and rays a step must be 1 or more": min(counts) >= 1})
 
 
 @dataclass(frozen=True)

@@ -59,7 +59,10 @@ def find_weights(path: Path) -> Path:
 def write_weights(path: Path, tensors: dict[str, Tensor], description: dict[str, Any]) -> None:
     metadata = {METADATA_KEY: json.dumps({"version": VERSION, **description})}
     with atomic_path(path) as partial:
-        save_file({name: tensor.contiguous() for name, tensor in tensors.items()}, partial, metadata)
+        try:
+            save_file({name: tensor.contiguous() for name, tensor in tensors.items()}, partial, metadata)
+        except SafetensorError as error:
+            raise DataError(f"{path} could not be written. Check the folder's permissions and free space.") from error
 
 
 @dataclass(frozen=True)

@@ -25,7 +25,9 @@ class Panel(ViewerControl):
     def refresh_if_watched(self) -> None:
         """The trainer calls this between steps, without its lock."""
         if self._scenes is not None and self._scenes.follows_training() and time.monotonic() > self._refresh_at:
+            start = time.monotonic()
             self._scenes.refresh()
+            self._refresh_at = start + (time.monotonic() - start) / REFRESH_SHARE
 
     def _install(self, viewer: Viewer, scenes: SceneViewer, render_side: int) -> None:
         super()._setup(viewer)
@@ -48,8 +50,6 @@ class Panel(ViewerControl):
     def _changing_the_scene(self) -> Iterator[None]:
         """Training and rendering wait, and the picture is then rendered again."""
         with self.viewer.train_lock or nullcontext(), torch.no_grad():
-            start = time.monotonic()
             self._model.eval()  # Each training step switches back.
             yield
-            self._refresh_at = start + (time.monotonic() - start) / REFRESH_SHARE
         self.viewer._trigger_rerender()

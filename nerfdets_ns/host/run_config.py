@@ -116,11 +116,8 @@ class RunConfig(TrainerConfig):
             self.timestamp = datetime.now().strftime("%Y-%m-%d_%H%M%S")
             while self.get_base_dir().exists():
                 self.timestamp += "+"
-        newest = newest_checkpoint(self.get_checkpoint_dir())
-        if newest is not None and newest != self.load_checkpoint:
-            raise DataError(
-                f"{self.get_base_dir()} already holds a run. Choose another --timestamp, or resume it with --load-dir."
-            )
+        if newest_checkpoint(self.get_checkpoint_dir()):
+            raise DataError(f"{self.get_base_dir()} already holds a run. Choose another --timestamp.")
 
 
 def _argument(flag: str) -> str | None:

@@ -1,7 +1,6 @@
 """Nerfstudio's trainer around the core's training step."""
 
 import logging
-import math
 import signal
 import time
 from collections.abc import Iterator
@@ -32,7 +31,10 @@ class RunTrainer(Trainer):
 
     @explained_errors()
     def setup(self, test_mode: Any = "val") -> None:
-        super().setup(test_mode)
+        try:
+            super().setup(test_mode)
+        except KeyboardInterrupt:
+            raise SystemExit(128 + signal.SIGINT) from None  # Nerfstudio would print a traceback and report success.
 
     def setup_optimizers(self) -> Optimizers:
         assert self.config.max_num_iterations is not None
@@ -53,7 +55,7 @@ class RunTrainer(Trainer):
             )
         self.pipeline.load_pipeline(state["pipeline"], state["step"])
         if optimizer_path(path).exists():
-            self.fitter.resume(read_checkpoint(optimizer_path(path)))
+            self.fitter.resume(read_checkpoint(optimizer_path(path))["moments"])
         else:
             log.warning("%s is missing, so the optimiser starts afresh.", optimizer_path(path))
         self.finished_steps = state["step"] + 1
@@ -78,7 +80,7 @@ class RunTrainer(Trainer):
         state = {"step": step, "pipeline": self.pipeline.state_dict(), "classes": self.pipeline.classes}
         keep_older = not self.config.save_only_latest_checkpoint
         path = checkpoint_path(self.checkpoint_dir, step)
-        write_checkpoint(path, state, self.fitter.optimizer.state_dict(), keep_older=keep_older)
+        write_checkpoint(path, state, {"moments": self.fitter.moments()}, keep_older=keep_older)
         self.pipeline.save_weights(self.base_dir / RUN_WEIGHTS)
         self.saved_steps = step + 1
 
@@ -112,16 +114,20 @@ class RunTrainer(Trainer):
             if self.finished_steps > self.saved_steps:
                 with stop.deferred():
                     self.save_checkpoint(self.finished_steps - 1)
-        if steps and 0 < self.config.steps_per_eval_all_images <= self.fitter.steps:
-            with self.train_lock, _survived():
-                scores = self.pipeline.get_average_eval_image_metrics(self.step)
-                writer.put_dict("Eval Images Metrics Dict (all images)", scores, self.step)
-            writer.write_out_storage()
+        if steps and self.config.steps_per_eval_all_images > 0 and self.config.vis != "viewer":
+            self._log_final_evaluation()
+
+    def _log_final_evaluation(self) -> None:
+        log.info("Training is finished and saved. Scoring it for the log, which Ctrl-C skips.")
+        with self.train_lock, _survived():
+            for name, picture in self.pipeline.get_eval_image_metrics_and_images(self.step)[1].items():
+                writer.put_image(f"Eval Images/{name}", picture, self.step)
+            scores = self.pipeline.get_average_eval_image_metrics(self.step)
+            writer.put_dict("Eval Images Metrics Dict (all images)", scores, self.step)
+        writer.write_out_storage()
 
     def _log(self, step: int, losses: dict[str, float], seconds: float) -> None:
         total = sum(losses.values())
-        if not math.isfinite(total):
-            log.warning("Step %d was skipped, since its loss is not finite.", step)
         if self.pipeline.wants_depth and not any(name.endswith("depth") for name in losses) and not self._said_no_depth:
             self._said_no_depth = True
             log.info("Scenes without depth, like those of this step, train without the depth loss.")

@@ -23,6 +23,8 @@ from nerfdets_ns.viz.display import annotated
 
 Record = dict[str, Any]
 MAX_DRAWN_SIDE = 800
+PROBED_FRAMES = 3
+"""They include the last, which an unfinished copy most often spoils. If all fail, the scene counts as unusable."""
 
 
 def check(data: Path | str, *, split: SplitChoice = "all", out: Path | str | None = None) -> Record:
@@ -83,7 +85,7 @@ def _check_object(out: Path | str | None, entry: ObjectEntry) -> Record:
     except DataError as error:
         return unread | {"problems": [str(error)]}
     problems, names = list(obj.problems), obj.shots.names
-    for index in spread_evenly(len(names), 2 if out is None else DRAWN_FRAMES):
+    for index in (probed := spread_evenly(len(names), PROBED_FRAMES if out is None else DRAWN_FRAMES)):
         try:
             views = load_shots(obj, obj.shots, [index], MAX_DRAWN_SIDE)
         except DataError as error:
@@ -92,6 +94,8 @@ def _check_object(out: Path | str | None, entry: ObjectEntry) -> Record:
         if out is not None:
             (picture,) = annotated(views, Boxes.of([[0, 0, 0]], [[2, 2, 2]], [0]), ("unit cube",), scores=False)
             write_image(Path(out) / obj.id / "true_boxes" / f"{names[index]}.jpg", picture)
+    if len(problems) == len(obj.problems) + len(probed):
+        return unread | {"problems": problems}
     return unread | {
         **_camera_record(obj.shots.stored_cameras),
         "has_depth": obj.shots.frames is not None and obj.shots.frames.has_depth,
@@ -121,6 +125,8 @@ def _check_room(out: Path | str | None, entry: RoomEntry) -> Record:
     try:
         room = entry.open()
         faults = _faulty_frames(room)
+        if len(faults) == min(PROBED_FRAMES, len(room.stored_cameras)):
+            return {"problems": [*room.problems, *faults]}
         if out is not None and not faults:
             truth = Boxes.of([], [], []) if room.boxes is None else room.boxes
             write_frames(Path(out) / room.id / "true_boxes", room, truth, room.classes, scores=False)
@@ -137,9 +143,8 @@ def _check_room(out: Path | str | None, entry: RoomEntry) -> Record:
 
 
 def _faulty_frames(room: Room) -> list[str]:
-    """Decodes the first frame, and the last, which an unfinished copy is the likeliest to have spoilt."""
     cameras, problems = room.stored_cameras, []
-    for index in sorted({0, len(cameras) - 1}):
+    for index in spread_evenly(len(cameras), PROBED_FRAMES):
         try:
             height, width, _ = room.frames.color(index).shape
             room.frames.depth(index)

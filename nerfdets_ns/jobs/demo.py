@@ -15,7 +15,7 @@ from nerfdets_ns.detection.detector import Detector
 from nerfdets_ns.detection.storage import load_detector, save_detector
 from nerfdets_ns.fit import fit
 from nerfdets_ns.jobs.common import with_progress
-from nerfdets_ns.jobs.detect import display_room, view_rooms, write_results
+from nerfdets_ns.jobs.detect import display_room, require_no_labels_in, view_rooms, write_results
 from nerfdets_ns.metrics.boxes import score_boxes
 from nerfdets_ns.synthetic.rooms import CLASSES, make_room, room_id
 
@@ -27,12 +27,15 @@ SHOWN_SCORE = 0.1  # Scores are still low after so little training.
 
 def demo(out: Path | str = "outputs/demo", *, steps: int = 500, viewer: bool = True) -> dict[str, float]:
     """Returns the scores on the unseen rooms. The weights are kept in `out`, so only the first run trains."""
+    unseen = _rendered_rooms(UNSEEN_SEED, UNSEEN_ROOMS)
+    for entry in unseen:
+        require_no_labels_in(Path(out) / entry.id, entry)
     weights = Path(out) / f"nerfdets-tiny-{steps}-steps.safetensors"
     if weights.exists():
         log.info("Using the weights of an earlier demo, %s.", weights)
     else:
         save_detector(_train(steps), weights)
-    detector, unseen, results = load_detector(weights), _rendered_rooms(UNSEEN_SEED, UNSEEN_ROOMS), []
+    detector, results = load_detector(weights), []
     for entry in with_progress(unseen, "Detecting in unseen rooms", len(unseen)):
         room = entry.open()
         display = display_room(detector, room)

@@ -34,7 +34,9 @@ def demo_object(out: Path | str = "outputs/demo", *, steps: int = 500, viewer: b
     scores = score(photos, out, split="all")
     log.info("From 3 photos of each, PSNR is %.1f dB and the Chamfer distance %.3f.", scores["psnr"], scores["chamfer"])
     if viewer:
-        view_objects(prepared(load_network(weights), None, "auto"), open_objects(photos).entries, None, FineTuning())
+        view_objects(
+            prepared(load_network(weights), None, "auto"), open_objects(photos).entries, Path(out), 3, FineTuning()
+        )
     return scores
 
 

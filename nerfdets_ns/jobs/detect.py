@@ -46,7 +46,7 @@ def detect(
     """
     entries = choose_scenes(open_scenes(Path(data)), split)
     for entry in entries:
-        _require_no_labels_in(Path(out) / entry.id, entry)
+        require_no_labels_in(Path(out) / entry.id, entry)
     detector = prepared(load_detector(Path(weights)), device, precision)
     kept, drawn = (SCORING_MIN_SCORE, CONFIDENT_SCORE) if min_score is None else (min_score, min_score)
 
@@ -96,7 +96,7 @@ def write_results(folder: Path, room: Room, display: Display, drawn_score: float
     return folder / BOXES_FILE
 
 
-def _require_no_labels_in(folder: Path, entry: RoomEntry) -> None:
+def require_no_labels_in(folder: Path, entry: RoomEntry) -> None:
     """Detections must neither replace true boxes nor pass for them. Only true boxes have a score of 1."""
     own_folder = any(folder.resolve() in (source.resolve(), source.resolve().parent) for source in entry.sources)
     if own_folder or ((folder / BOXES_FILE).exists() and (read_boxes(folder / BOXES_FILE)[0].score == 1).any()):

@@ -16,7 +16,9 @@ from nerfdets_ns.formats.files import atomic_path
 from nerfdets_ns.formats.images import encode_image, read_color, write_exr_depth, write_image
 from nerfdets_ns.formats.layouts import open_objects
 from nerfdets_ns.formats.meshes import Mesh, read_mesh, write_mesh, write_points
+from nerfdets_ns.formats.reading import parsing
 from nerfdets_ns.formats.reconstructions import IMAGES_FOLDER, MESH_FILE, POINTS_FILE, image_path, write_view_names
+from nerfdets_ns.geometry.cameras import Cameras
 from nerfdets_ns.jobs.common import Precision, choose_scenes, each_scene, prepared, with_progress
 from nerfdets_ns.messages import DataError
 from nerfdets_ns.metrics.images import SCORED_SIDE
@@ -42,6 +44,7 @@ def reconstruct(
     fine_tune: int = 0,
     fine_tune_mode: FineTuneMode = "frozen-encoder",
     turntable_frames: int = 24,
+    turntable_size: int | None = None,
     mesh_resolution: int | None = None,
     skip_empty: bool | None = None,
     device: str | None = None,
@@ -69,21 +72,24 @@ def reconstruct(
         result = reconstruct_object(
             network, obj, views, tuning, lambda steps: with_progress(steps, "Fine-tuning", fine_tune)
         )
-        write_reconstruction(out / obj.id, result, turntable_frames)
+        write_reconstruction(
+            out / obj.id, result, turntable_cameras(turntable_frames, turntable_size or affordable_side(network))
+        )
         if obj.test_shots is not None:
             submitted.append(obj)
         return out / obj.id
 
-    written = each_scene(entries, "Reconstructing", run, out)
-    if submitted:
-        _write_submission(out, submitted)
-        log.info("The challenge's submission is %s.", out / SUBMISSION_FILE)
+    try:
+        written = each_scene(entries, "Reconstructing", run, out)
+    finally:
+        if submitted:
+            _write_submission(out, submitted)
     if view:
-        view_objects(network, entries, views, tuning)
+        view_objects(network, entries, out, views or DEFAULT_VIEWS, tuning)
     return written
 
 
-def write_reconstruction(folder: Path, result: Reconstruction, turntable_frames: int) -> None:
+def write_reconstruction(folder: Path, result: Reconstruction, turntable: Cameras) -> None:
     obj, choice, network = result.obj, result.choice, result.network
     cameras, names = obj.cameras(choice.target_shots), choice.target_shots.names
     for target in choice.targets:
@@ -93,15 +99,18 @@ def write_reconstruction(folder: Path, result: Reconstruction, turntable_frames:
     mesh = result.mesh()
     for name in (MESH_FILE, "mesh.glb"):
         write_mesh(folder / name, mesh)
-    if turntable_frames:
-        images, _ = render_views(network, result.encoded, turntable_cameras(turntable_frames, affordable_side(network)))
+    if len(turntable):
+        images, _ = render_views(network, result.encoded, turntable)
         first, *others = (Image.fromarray(image.permute(1, 2, 0).numpy()) for image in images)
         with atomic_path(folder / "turntable.gif") as partial:
-            first.save(partial, "GIF", save_all=True, append_images=others, duration=3000 // turntable_frames, loop=0)
+            first.save(partial, "GIF", save_all=True, append_images=others, duration=3000 // len(turntable), loop=0)
     write_view_names(folder, [obj.shots.names[index] for index in choice.inputs], [names[i] for i in choice.targets])
 
 
-def view_objects(network: PixelNeRF, entries: Sequence[ObjectEntry], views: int | None, tuning: FineTuning) -> None:
+def view_objects(
+    network: PixelNeRF, entries: Sequence[ObjectEntry], out: Path, chosen_views: int, tuning: FineTuning
+) -> None:
+    """It opens on the meshes that were written, and the controls make others."""
     from nerfdets_ns.jobs.view import serve
     from nerfdets_ns.viz.object_viewer import ObjectViewer
 
@@ -110,18 +119,27 @@ def view_objects(network: PixelNeRF, entries: Sequence[ObjectEntry], views: int 
     @lru_cache(maxsize=8)
     def load(object_id: str, views: int, steps: int) -> tuple[Views, Mesh]:
         result = reconstruct_object(network, by_id[object_id].open(), views, replace(tuning, steps=steps))
-        return result.inputs, result.preview_mesh()
+        if (views, steps) != (chosen_views, 0):
+            return result.inputs, result.preview_mesh()
+        mesh = read_mesh(out / object_id / MESH_FILE)
+        return result.inputs, replace(mesh, vertices=mesh.vertices * result.obj.scale)
 
-    serve(lambda server: ObjectViewer(server, list(by_id), load, views=views or DEFAULT_VIEWS))
+    serve(lambda server: ObjectViewer(server, list(by_id), load, views=chosen_views))
 
 
 def _write_submission(out: Path, objects: Sequence[Object]) -> None:
-    """The challenge takes images of at most 400 pixels, and points in place of the mesh."""
+    """The challenge takes images of at most 400 pixels, and points in place of the mesh. Earlier objects stay."""
     with (
         atomic_path(out / SUBMISSION_FILE) as partial,
         zipfile.ZipFile(partial, "w") as archive,
         tempfile.TemporaryDirectory() as scratch,
     ):
+        names = {obj.id for obj in objects}
+        if (out / SUBMISSION_FILE).exists():
+            with parsing(out / SUBMISSION_FILE, "a whole zip file"), zipfile.ZipFile(out / SUBMISSION_FILE) as earlier:
+                for entry in earlier.namelist():
+                    if names.isdisjoint(entry.split("/")):
+                        archive.writestr(entry, earlier.read(entry))
         for obj in objects:
             assert obj.test_shots is not None
             cameras = shrunk(obj.test_shots.stored_cameras, SCORED_SIDE)
@@ -131,3 +149,4 @@ def _write_submission(out: Path, objects: Sequence[Object]) -> None:
             mesh, points = read_mesh(out / obj.id / MESH_FILE), Path(scratch) / POINTS_FILE
             write_points(points, surface_points(mesh.vertices, mesh.faces))
             archive.write(points, f"output/{obj.id}/{POINTS_FILE}")
+    log.info("The challenge's submission is %s.", out / SUBMISSION_FILE)

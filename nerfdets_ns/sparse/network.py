@@ -67,7 +67,7 @@ class PixelNeRF(nn.Module):
         self.backbone = ResNet(config.backbone, config.backbone_stages)
         widths = encoded_width(config.octaves) + 3, STEM_WIDTH + sum(self.backbone.widths)
         self.coarse, self.fine = ResidualMLP(config, *widths), ResidualMLP(config, *widths)
-        self.register_buffer("open_octaves", torch.tensor(float(config.octaves)))
+        self.register_buffer("open_octaves", torch.tensor(0.0 if config.annealing > 0 else float(config.octaves)))
 
     @property
     def device(self) -> torch.device:
@@ -116,8 +116,9 @@ class PixelNeRF(nn.Module):
         return coarse, self._march("fine", rays, depths.fine(coarse.weights, coarse.distance), depths.far, encoded)
 
     def forward(self, batch: ObjectBatch) -> dict[str, Tensor]:
-        if batch.progress is not None and self.config.annealing > 0:
-            self.open_octaves.fill_(self.config.octaves * min(1.0, batch.progress / self.config.annealing))
+        if batch.progress is not None:
+            share = min(1.0, batch.progress / self.config.annealing) if self.config.annealing > 0 else 1.0
+            self.open_octaves.clamp_(min=self.config.octaves * share)  # Lengthening a run closes no octave again.
         return self.losses(self._encode_together(batch.inputs), batch.targets, batch.seed)
 
     def losses(self, objects: Sequence[Encoded], targets: Sequence[ObjectTargets], seed: int) -> dict[str, Tensor]:

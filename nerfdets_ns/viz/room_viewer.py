@@ -55,7 +55,7 @@ class RoomViewer(SceneViewer):
 
     def _overview(self) -> tuple[np.ndarray, float, np.ndarray]:
         low, high = self.display.bounds().numpy()
-        return (low + high) / 2, max(1.0, 0.42 * float(np.linalg.norm(high - low))), np.array([0.2, -0.45, 0.87])
+        return (low + high) / 2, max(1.0, 0.5 * float(np.linalg.norm(high - low))), np.array([0.2, -0.45, 0.87])
 
     def _redraw(self, draw: Callable[[], None]) -> None:
         with self._lock:

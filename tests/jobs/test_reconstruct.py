@@ -55,8 +55,9 @@ def test_the_challenge_gets_a_submission_that_needs_no_truth(test_data, weights,
     challenge, options = test_data / "omniobject3d-sample/challenge", {"turntable_frames": 0, "fine_tune": 1}
     public = shutil.copytree(challenge / "train/obj_001", tmp_path / "public/train/obj_001")
     nerfdets_ns.reconstruct(challenge, tmp_path / "all", weights, **options)
-    nerfdets_ns.reconstruct(public, tmp_path / "blind", weights, **options)
-    assert results(tmp_path / "blind/obj_001") == results(tmp_path / "all/obj_001")
+    with_truth = results(tmp_path / "all/obj_001")
+    nerfdets_ns.reconstruct(public, tmp_path / "all", weights, **options)  # Doing one again keeps the other.
+    assert results(tmp_path / "all/obj_001") == with_truth
     with zipfile.ZipFile(tmp_path / "all/submission.zip") as archive:
         assert len(archive.namelist()) == 22 and "output/obj_000/pcd.ply" in archive.namelist()
         archive.extractall(tmp_path / "unpacked")

@@ -55,6 +55,7 @@ def test_octaves_fade_in_one_after_the_other():
 def test_the_annealing_is_stored_with_the_weights(views, tmp_path, annealing, octaves):
     network = small_network(annealing=annealing)
     network(batch_of(views, progress=0.125))
+    network(batch_of(views, progress=0.01))  # As when the run is resumed with more steps.
     save_network(network, tmp_path / "weights.safetensors")
     loaded = load_network(tmp_path / "weights.safetensors")
     assert loaded.open_octaves == fine_tuned(loaded, views[:1], FineTuning(1)).open_octaves == octaves

@@ -66,7 +66,7 @@ class RoomsDataManager(ScenesDataManager[RoomEntry]):
         return in_workers(load, range(len(self.eval_entries)), self.workers if len(self.eval_entries) > 1 else 0)
 
     def eval_example(self) -> Example:
-        room, sampling = self.eval_cache.room(self.shown), replace(self.sampling, flip=False, grid_jitter=0.0)
+        room, sampling = self.eval_cache.room(self.eval_entries[0]), replace(self.sampling, flip=False, grid_jitter=0.0)
         boxes = room.require_boxes(self.classes)
         return draw_example(room.load, len(room.cameras), boxes, sampling, np.random.default_rng(0))
 

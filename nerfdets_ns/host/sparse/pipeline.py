@@ -43,7 +43,7 @@ class SparsePipelineConfig(HostedPipelineConfig):
     pretune_epochs: int = WINNER.pretune_epochs
     """First teach the encoder the categories of all training objects, for this many views of each. 0 skips it."""
     fine_tuning: FineTuning = field(default_factory=FineTuning)
-    """What ns-eval and ns-render do to each object first."""
+    """What ns-eval and `ns-render camera-path` do to each object first."""
     scored_views: tuple[int, ...] = (1, 2, 3)
     """The numbers of input views that each object is scored with."""
 
