@@ -59,10 +59,13 @@ def find_weights(path: Path) -> Path:
 def write_weights(path: Path, tensors: dict[str, Tensor], description: dict[str, Any]) -> None:
     metadata = {METADATA_KEY: json.dumps({"version": VERSION, **description})}
     with atomic_path(path) as partial:
+        partial.touch()
+        usual_mode = partial.stat().st_mode  # safetensors would leave the file readable by its owner alone.
         try:
             save_file({name: tensor.contiguous() for name, tensor in tensors.items()}, partial, metadata)
         except SafetensorError as error:
             raise DataError(f"{path} could not be written. Check the folder's permissions and free space.") from error
+        partial.chmod(usual_mode)
 
 
 @dataclass(frozen=True)

@@ -97,7 +97,7 @@ TINY = SparseMethod(
     ),
     ObjectSampling(target_views=2, rays=192),
     replace(ADAM, learning_rate=3e-3, backbone_rate_factor=0.5, max_gradient_norm=1.0, decay="cosine", warmup=0.02),
-    steps=3000,
+    steps=1500,
     pretune_epochs=0,
 )
 
