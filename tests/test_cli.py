@@ -163,3 +163,9 @@ def test_the_object_demo_rebuilds_an_unseen_shape(nerfdets, tmp_path, monkeypatc
     monkeypatch.setattr("nerfdets_ns.jobs.demo_object.TINY", replace(TINY, network=small_network().config))
     code, printed = nerfdets("demo", "object", "--no-viewer", "--steps", 2, "--out", tmp_path)
     assert code == 0 and "PSNR" in printed.err and list(tmp_path.glob("*/turntable.gif"))
+
+
+def test_a_room_without_depth_gets_a_point_cloud_from_the_field(nerfdets, data, weights, tmp_path):
+    shutil.rmtree(data / ROOM / "depth")
+    assert nerfdets("detect", data / ROOM, "--weights", weights, "--out", tmp_path / "found")[0] == 0
+    assert len(trimesh.load(tmp_path / "found" / ROOM / "scene.glb").geometry["points"].vertices) > 100

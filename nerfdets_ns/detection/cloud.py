@@ -2,17 +2,20 @@
 
 import numpy as np
 import torch
-from jaxtyping import Float, UInt8
+from jaxtyping import Bool, Float, UInt8
 from torch import Tensor
 
 from nerfdets_ns.data.examples import draw_rays
 from nerfdets_ns.detection.detector import Detector
 from nerfdets_ns.detection.encoded import Encoded
+from nerfdets_ns.ops.lift import lift
+from nerfdets_ns.ops.lookup import FeatureMaps
 from nerfdets_ns.scene import Views
 
 MEASURED_POINTS = 150_000
-CEILING_METRES = 2.2
-"""Higher points would hide the room from above."""
+AGREED_SHARE = 0.3
+FLOOR_METRES, CEILING_METRES = -0.3, 2.2
+"""Lower points are wrong, and higher ones would hide the room from above."""
 
 
 def point_cloud(
@@ -22,13 +25,24 @@ def point_cloud(
     measured = views.depth is not None and bool(views.depth.any())
     count = MEASURED_POINTS if measured else affordable_rays(detector)
     pixels = draw_rays(views, count, 2, np.random.default_rng(0))
-    depth, solid = pixels.depth, pixels.depth > 0
-    if not measured:
-        rendering = detector.render(encoded, pixels.rays)
-        depth, solid = rendering.depth, rendering.supported & (rendering.opacity > 0.5)
+    depth = pixels.depth if measured else detector.render(encoded, pixels.rays).depth
     points = pixels.rays.at(depth[:, None])[:, 0]
-    kept = solid & (points[:, 2] < CEILING_METRES)
+    kept = (points[:, 2] < CEILING_METRES) & (depth > 0 if measured else _agreed_on(points, pixels.color, views))
     return points[kept], (pixels.color[kept] * 255).round().to(torch.uint8)
+
+
+def _agreed_on(
+    points: Float[Tensor, "point 3"], colors: Float[Tensor, "point 3"], views: Views
+) -> Bool[Tensor, " point"]:
+    """The field's depth is rough, and stray points would hide the boxes. Keep those that other views see alike."""
+    moments, view_count = lift(points, views.cameras, [FeatureMaps(views.images.permute(0, 2, 3, 1) / 255)], "moments")
+    mean, variance = moments.chunk(2, dim=-1)
+    error = (variance + (mean - colors).square()).sum(-1).where(view_count >= min(3, len(views)), torch.inf)
+    return (
+        (error <= error.quantile(AGREED_SHARE, interpolation="lower"))
+        & error.isfinite()
+        & (points[:, 2] > FLOOR_METRES)
+    )
 
 
 def affordable_rays(detector: Detector) -> int:

@@ -99,7 +99,7 @@ class RoomViewer(SceneViewer):
         views, points, nodes = self.display.views, self.display.points, self._cleared("points")
         self._draw_cameras(views[spread_evenly(len(views), MAX_CAMERAS * self.show_cameras.value)], size=0.07)
         if self.show_points.value and len(points):
-            size, colors = min(0.05, 8 / math.sqrt(len(points))) * self.scale, self.display.colors.numpy()
+            size, colors = min(0.03, 8 / math.sqrt(len(points))) * self.scale, self.display.colors.numpy()
             nodes.append(
                 self.server.scene.add_point_cloud("/points", points.numpy() * self.scale, colors, size, "circle")
             )
