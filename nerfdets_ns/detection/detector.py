@@ -31,6 +31,8 @@ FUSIONS = {"weighted": WeightedFusion, "mean": MeanFusion, "released": ReleasedF
 SCORING_MIN_SCORE = 0.01
 # A CPU is fastest on as many views as fit its caches. A GPU wants more at once.
 PIXELS_PER_PASS = {"cpu": 2 * 320 * 240, "cuda": 50 * 320 * 240}
+# With more passes, the backbone runs again for the gradient. That saves 2 GB of a full step on a CPU.
+MAX_KEPT_PASSES = 4
 SAMPLES_PER_PASS = 2**15
 
 
@@ -92,7 +94,9 @@ class Detector(nn.Module):
                 return self.fpn(backbone(images.permute(0, 3, 1, 2))).permute(0, 2, 3, 1).to(colors.dtype)
 
         per_pass = max(1, PIXELS_PER_PASS.get(self.device.type, 0) // (padded_width * padded_height))
-        features = _gathered(map(features_of, colors.split(per_pass)), len(views))
+        recompute = torch.is_grad_enabled() and len(views) > MAX_KEPT_PASSES * per_pass
+        one_pass = partial(checkpoint, features_of, use_reentrant=False) if recompute else features_of
+        features = _gathered(map(one_pass, colors.split(per_pass)), len(views))
         return Encoded(views.cameras, colors, features, self.field.mapping(features), self.grid_for(views))
 
     def grid_for(self, room: Views | Room) -> Grid:

@@ -70,7 +70,9 @@ def test_dense_lifting_gives_the_same_losses_and_gradients(changes, monkeypatch,
     views = replace(views, cameras=views.cameras.to(torch.float64))
     detector, example = stirred(small_detector(**changes)), small_example(views, BOXES.to(torch.float64))
     monkeypatch.setattr("nerfdets_ns.detection.detector.SAMPLES_PER_PASS", 12 * SMALL.field.samples)
+    monkeypatch.setattr("nerfdets_ns.detection.detector.MAX_KEPT_PASSES", 0)
     fast = gradients(detector, example)
+    monkeypatch.setattr("nerfdets_ns.detection.detector.MAX_KEPT_PASSES", 4)
     for module in (field, fusion, released):
         monkeypatch.setattr(module, "lift", lift_reference)
     assert_close(fast, gradients(detector, example), atol=1e-7, rtol=1e-6)
