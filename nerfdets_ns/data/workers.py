@@ -12,9 +12,12 @@ from nerfdets_ns.messages import DataError
 Item = TypeVar("Item")
 
 
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 def default_workers() -> int:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return min(8, cores // 2)
+    return min(8, usable_cores() // 2)
 
 
 def in_workers(load: Callable[[int], Item], indices: range, workers: int) -> Iterator[Item]:

@@ -7,7 +7,7 @@ from nerfdets_ns.detection.config import DetectorConfig
 from nerfdets_ns.detection.detector import Detector
 from nerfdets_ns.detection.released_weights import convert_released
 from nerfdets_ns.formats.scannet_labels import CLASSES as SCANNET_CLASSES
-from nerfdets_ns.formats.weights import built_from, find_weights, read_weights, write_weights
+from nerfdets_ns.formats.weights import StoredWeights, built_from, find_weights, read_weights, write_weights
 
 TASK = "detection"
 
@@ -28,7 +28,10 @@ def save_detector(detector: Detector, path: Path) -> None:
 
 def load_detector(weights: Path) -> Detector:
     """From a run's folder or `config.yml`, an exported file, or a released NeRF-Det checkpoint. In eval mode."""
-    stored = read_weights(find_weights(weights))
+    return detector_from(read_weights(find_weights(weights)))
+
+
+def detector_from(stored: StoredWeights) -> Detector:
     described, tensors = stored.described(TASK, Description), stored.tensors
     if described is None:
         config, tensors = convert_released(tensors)

@@ -14,7 +14,7 @@ from nerfdets_ns.detection.config import NERFDETS_TINY
 from nerfdets_ns.detection.detector import Detector
 from nerfdets_ns.detection.storage import load_detector, save_detector
 from nerfdets_ns.fit import fit
-from nerfdets_ns.jobs.common import with_progress
+from nerfdets_ns.jobs.common import prepared, with_progress
 from nerfdets_ns.jobs.detect import display_room, require_no_labels_in, view_rooms, write_results
 from nerfdets_ns.metrics.boxes import score_boxes
 from nerfdets_ns.synthetic.rooms import CLASSES, make_room, room_id
@@ -51,9 +51,8 @@ def demo(out: Path | str = "outputs/demo", *, steps: int = 500, viewer: bool = T
 def _train(steps: int) -> Detector:
     method, size = NERFDETS_TINY, NERFDETS_TINY.detector.images
     torch.manual_seed(0)
-    detector = Detector(method.detector, CLASSES, oriented=True)
+    detector = prepared(Detector(method.detector, CLASSES, oriented=True), None, "auto")
     detector.backbone.load_imagenet_weights()
-    detector.to("cuda" if torch.cuda.is_available() else "cpu")
     rooms = _rendered_rooms(TRAINING_SEED, steps // 4 + 1, frames=24, width=size.long_side, height=size.short_side)
     with TemporaryDirectory() as folder:
         cache = FrameCache(Path(folder), size, method.sampling.max_frames, ".jpg")

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from nerfdets_ns.detection.storage import load_detector, save_detector
+from nerfdets_ns.detection.storage import detector_from, save_detector
 from nerfdets_ns.formats.weights import find_weights, read_weights
 from nerfdets_ns.messages import DataError
 from nerfdets_ns.sparse import storage as sparse
@@ -15,8 +15,9 @@ def export(weights: Path | str, out: Path | str) -> Path:
         raise DataError(f"{out}: the name must end in .safetensors.")
     if out.exists():
         raise DataError(f"{out} already exists. Delete it, or choose another name.")
-    if read_weights(find_weights(Path(weights))).task == sparse.TASK:
-        sparse.save_network(sparse.load_network(Path(weights)), out)
+    stored = read_weights(find_weights(Path(weights)))
+    if stored.task == sparse.TASK:
+        sparse.save_network(sparse.network_from(stored), out)
     else:
-        save_detector(load_detector(Path(weights)), out)
+        save_detector(detector_from(stored), out)
     return out

@@ -1,19 +1,17 @@
 """`nerfdets synth`: renders a labelled data set of rooms or of objects."""
 
-import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from rich.console import Console
-from rich.progress import track
-
+from nerfdets_ns.data.workers import usable_cores
 from nerfdets_ns.formats.captures import read_capture, write_capture
 from nerfdets_ns.formats.layouts import open_objects
 from nerfdets_ns.formats.omniobject3d import write_object
 from nerfdets_ns.geometry.cameras import Cameras
+from nerfdets_ns.jobs.common import with_progress
 from nerfdets_ns.messages import DataError
 from nerfdets_ns.synthetic.objects import OBJECTS_PER_SEED, find_assets, make_object, object_category, object_id
 from nerfdets_ns.synthetic.rooms import CLASSES, make_room, room_id
@@ -107,12 +105,12 @@ def _write_all(
             unfinished.rename(folder)
 
     # Embree, NumPy and OpenCV release the GIL, and threads, unlike processes, ask nothing of the calling script.
-    pool = ThreadPoolExecutor(len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count())
+    pool = ThreadPoolExecutor(usable_cores())
     try:
         out.mkdir(parents=True, exist_ok=True)
         if missing := [index for index, folder in enumerate(folders) if not is_written(folder)]:
             written = pool.map(write_whole, missing)
-            list(track(written, f"Rendering {kind}s", len(missing), console=Console(stderr=True)))
+            list(with_progress(written, f"Rendering {kind}s", len(missing)))
     except OSError as error:
         raise DataError(f"{out}: cannot write here ({error.strerror}). Choose a writable folder with space.") from error
     finally:

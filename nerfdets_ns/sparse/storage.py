@@ -8,7 +8,7 @@ import torch
 from jaxtyping import Int
 from torch import Tensor
 
-from nerfdets_ns.formats.weights import built_from, find_weights, read_weights, write_weights
+from nerfdets_ns.formats.weights import StoredWeights, built_from, find_weights, read_weights, write_weights
 from nerfdets_ns.sparse.config import RELEASED, SparseConfig
 from nerfdets_ns.sparse.network import PixelNeRF
 
@@ -26,7 +26,10 @@ def save_network(network: PixelNeRF, path: Path) -> None:
 
 def load_network(weights: Path) -> PixelNeRF:
     """From a run's folder or `config.yml`, an exported file, or a released pixelNeRF checkpoint. In eval mode."""
-    stored = read_weights(find_weights(weights))
+    return network_from(read_weights(find_weights(weights)))
+
+
+def network_from(stored: StoredWeights) -> PixelNeRF:
     description = stored.described(TASK, Description)
     if description is None:
         return built_from(lambda: PixelNeRF(RELEASED), convert_released(stored.tensors), stored.path)
