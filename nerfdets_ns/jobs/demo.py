@@ -15,7 +15,8 @@ from nerfdets_ns.detection.detector import Detector
 from nerfdets_ns.detection.storage import load_detector, save_detector
 from nerfdets_ns.fit import fit
 from nerfdets_ns.jobs.common import prepared, with_progress
-from nerfdets_ns.jobs.detect import display_room, require_no_labels_in, view_rooms, write_results
+from nerfdets_ns.jobs.detect import display_room, require_no_labels_in, write_results
+from nerfdets_ns.jobs.view import view_rooms
 from nerfdets_ns.metrics.boxes import score_boxes
 from nerfdets_ns.synthetic.rooms import CLASSES, make_room, room_id
 
@@ -44,7 +45,7 @@ def demo(out: Path | str = "outputs/demo", *, steps: int = 500, viewer: bool = T
     scores = score_boxes(results, CLASSES)
     log.info("mAP@.25 on these rooms is %.2f. Their boxes and pictures are in %s.", scores["mAP_0.25"], out)
     if viewer:
-        view_rooms(detector, unseen, SHOWN_SCORE)
+        view_rooms(unseen, partial(display_room, detector), Path(out), min_score=SHOWN_SCORE)
     return scores
 
 

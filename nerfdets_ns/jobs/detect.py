@@ -1,8 +1,7 @@
 """`nerfdets detect`: finds the objects in rooms, and writes boxes and pictures."""
 
 import logging
-from collections.abc import Sequence
-from functools import lru_cache
+from functools import partial
 from pathlib import Path
 
 import torch
@@ -19,6 +18,7 @@ from nerfdets_ns.formats.images import write_image
 from nerfdets_ns.formats.layouts import open_scenes
 from nerfdets_ns.geometry.boxes import Boxes, moved
 from nerfdets_ns.jobs.common import Precision, choose_scenes, each_scene, prepared, write_frames
+from nerfdets_ns.jobs.view import view_rooms
 from nerfdets_ns.messages import DataError
 from nerfdets_ns.scene import Room, Views
 from nerfdets_ns.viz.display import CONFIDENT_SCORE, Display
@@ -58,17 +58,8 @@ def detect(
 
     written = each_scene(entries, "Detecting", run, Path(out))
     if view:
-        view_rooms(detector, entries, drawn)
+        view_rooms(entries, partial(display_room, detector), Path(out), min_score=drawn)
     return written
-
-
-def view_rooms(detector: Detector, entries: Sequence[RoomEntry], min_score: float) -> None:
-    from nerfdets_ns.jobs.view import serve
-    from nerfdets_ns.viz.room_viewer import RoomViewer
-
-    by_id = {entry.id: entry for entry in entries}
-    load = lru_cache(maxsize=8)(lambda room_id: display_room(detector, by_id[room_id].open()))
-    serve(lambda server: RoomViewer(server, list(by_id), detector.classes, load, min_score=min_score))
 
 
 def display_room(detector: Detector, room: Room, min_score: float = SCORING_MIN_SCORE) -> Display:
@@ -90,8 +81,8 @@ def write_results(folder: Path, room: Room, display: Display, drawn_score: float
     write_frames(folder / "frames", room, confident, classes, scores=True)
     write_image(folder / "floor_plan.png", display.plan(drawn_score))
     points = moved(display.points, room.data_from_room)
-    with atomic_path(folder / "scene.glb") as partial:
-        partial.write_bytes(glb_bytes(room.to_data_frame(confident), classes, points=points, colors=display.colors))
+    with atomic_path(folder / "scene.glb") as unfinished:
+        unfinished.write_bytes(glb_bytes(room.to_data_frame(confident), classes, points=points, colors=display.colors))
     write_boxes(folder / BOXES_FILE, room.to_data_frame(display.boxes), classes, scores=True)
     return folder / BOXES_FILE
 

@@ -1,21 +1,50 @@
-"""`--view`: results in the browser."""
+"""`--view`: results in the browser. viser is imported only when a viewer starts."""
 
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from functools import lru_cache
+from pathlib import Path
+from typing import TYPE_CHECKING
 
-import viser
+from nerfdets_ns.dataset import RoomEntry
+from nerfdets_ns.scene import Room
+from nerfdets_ns.viz.display import CONFIDENT_SCORE, Display
 
-from nerfdets_ns.viz.viewer import SceneViewer, plain_theme
+if TYPE_CHECKING:
+    from viser import ViserServer
+
+    from nerfdets_ns.viz.viewer import SceneViewer
 
 log = logging.getLogger(__name__)
 PORT = 7007
+KEPT_ROOMS = 8
 
 
-def serve(build: Callable[[viser.ViserServer], SceneViewer]) -> None:
+def view_rooms(
+    entries: Sequence[RoomEntry],
+    detect: Callable[[Room], Display],
+    out: Path,
+    *,
+    min_score: float = CONFIDENT_SCORE,
+    ready: Mapping[str, Display] | None = None,
+) -> None:
+    """`detect` runs only for rooms whose id is not in `ready`."""
+    from nerfdets_ns.viz.room_viewer import RoomViewer
+
+    by_id = {entry.id: entry for entry in entries}
+    load = lru_cache(KEPT_ROOMS)(lambda room_id: (ready or {}).get(room_id) or detect(by_id[room_id].open()))
+    serve(lambda server: RoomViewer(server, list(by_id), load(entries[0].id).classes, load, min_score=min_score))
+
+
+def serve(build: "Callable[[ViserServer], SceneViewer]") -> None:
     """Serves on loopback until it is interrupted. It takes the next port if the usual one is in use."""
-    server = viser.ViserServer(host="127.0.0.1", port=PORT, verbose=False)
+    from viser import ViserServer
+
+    from nerfdets_ns.viz.viewer import plain_theme
+
+    server = ViserServer(host="127.0.0.1", port=PORT, verbose=False)
     plain_theme(server)
     build(server).open_scene()
     log.info("The viewer is at http://127.0.0.1:%d. Press Ctrl-C to stop.", server.get_port())
