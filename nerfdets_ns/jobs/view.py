@@ -30,12 +30,22 @@ def view_rooms(
     min_score: float = CONFIDENT_SCORE,
     ready: Mapping[str, Display] | None = None,
 ) -> None:
-    """`detect` runs only for rooms whose id is not in `ready`."""
-    from nerfdets_ns.viz.room_viewer import RoomViewer
+    """Shows rooms and lets their boxes be corrected. Labels that have no place in the data go under `out`.
+
+    `detect` runs only for rooms whose id is not in `ready`. Each display must be in the frame of the room that its
+    entry opens.
+    """
+    from nerfdets_ns.viz.labelling import Labelling
+    from nerfdets_ns.viz.room_editor import RoomEditor
 
     by_id = {entry.id: entry for entry in entries}
-    load = lru_cache(KEPT_ROOMS)(lambda room_id: (ready or {}).get(room_id) or detect(by_id[room_id].open()))
-    serve(lambda server: RoomViewer(server, list(by_id), load(entries[0].id).classes, load, min_score=min_score))
+    room = lru_cache(KEPT_ROOMS)(lambda room_id: by_id[room_id].open())
+    load = lru_cache(KEPT_ROOMS)(lambda room_id: (ready or {}).get(room_id) or detect(room(room_id)))
+
+    def label(room_id: str) -> Labelling:
+        return Labelling(by_id[room_id], room(room_id), out)
+
+    serve(lambda server: RoomEditor(server, list(by_id), load, label, min_score=min_score))
 
 
 def serve(build: "Callable[[ViserServer], SceneViewer]") -> None:
@@ -46,8 +56,10 @@ def serve(build: "Callable[[ViserServer], SceneViewer]") -> None:
 
     server = ViserServer(host="127.0.0.1", port=PORT, verbose=False)
     plain_theme(server)
-    build(server).open_scene()
+    viewer = build(server)
+    viewer.open_scene()
     log.info("The viewer is at http://127.0.0.1:%d. Press Ctrl-C to stop.", server.get_port())
     with suppress(KeyboardInterrupt):
         while True:
             time.sleep(1)
+    viewer.close()

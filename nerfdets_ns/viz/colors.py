@@ -1,6 +1,10 @@
 """One colour a class, the same in every picture and viewer."""
 
 from collections.abc import Sequence
+from functools import cache
+from itertools import product
+
+import numpy as np
 
 from nerfdets_ns.geometry.boxes import Boxes
 
@@ -11,11 +15,24 @@ PALETTE = (
     (255, 190, 160), (150, 160, 30), (170, 255, 205), (130, 115, 240), (215, 75, 135), (255, 245, 170),
     (110, 155, 180), (245, 200, 250), (225, 225, 225), (150, 140, 135),
 )  # fmt: skip
+MAX_COLORS = 48
+LUMA, MIN_LUMA = (0.3, 0.59, 0.11), 115
 
 
 def class_color(name: str, classes: Sequence[str]) -> tuple[int, int, int]:
-    """RGB. Colours repeat when there are more classes than the palette holds."""
-    return PALETTE[classes.index(name) % len(PALETTE)]
+    """RGB. Colours repeat after `MAX_COLORS` classes."""
+    index = classes.index(name) % MAX_COLORS
+    return PALETTE[index] if index < len(PALETTE) else _colors()[index]
+
+
+@cache
+def _colors() -> list[tuple[int, int, int]]:
+    """The palette, and then again and again the bright colour that is farthest from all before it."""
+    colors: list[tuple[int, int, int]] = list(PALETTE)
+    spare = np.array([color for color in product(range(0, 256, 17), repeat=3) if np.dot(color, LUMA) > MIN_LUMA])
+    while len(colors) < MAX_COLORS:
+        colors.append(tuple(spare[np.square(spare[:, None] - colors).sum(-1).min(1).argmax()].tolist()))
+    return colors
 
 
 def box_colors(boxes: Boxes, classes: Sequence[str]) -> list[tuple[int, int, int]]:

@@ -12,6 +12,7 @@ from torch import Tensor
 from nerfdets_ns.geometry.boxes import EDGES, Boxes, turn
 from nerfdets_ns.geometry.cameras import Cameras, in_view, project
 from nerfdets_ns.viz.colors import box_colors
+from nerfdets_ns.viz.lettering import lettering
 
 Picture = UInt8[np.ndarray, "height width 3"]
 Color = tuple[int, int, int]
@@ -26,9 +27,9 @@ INK, PAPER, GRID, CAMERA = (20, 20, 24), (250, 250, 247), (218, 218, 214), (70, 
 
 
 def draw_boxes(
-    image: Picture, camera: Cameras, boxes: Boxes, classes: Sequence[str], *, scores: bool = True
+    image: Picture, camera: Cameras, boxes: Boxes, classes: Sequence[str], *, scores: bool = True, thickness: int = 0
 ) -> Picture:
-    """A copy of one view's image, at any resolution, with the boxes that are in view."""
+    """A copy of one view's image, at any resolution, with the boxes in view. Lines suit its size by default."""
     picture = image.copy()
     height, width = picture.shape[:2]
     camera, boxes = camera.to("cpu").to(torch.float64).resized(width, height), boxes.to("cpu").to(torch.float64)
@@ -38,7 +39,7 @@ def draw_boxes(
     anchors = []
     for corners, tint in zip(boxes.corners(), box_colors(boxes, classes), strict=True):
         edges = _clipped_edges(corners, camera)
-        _draw_lines(picture, edges, tint, max(1, round(side / 480)))
+        _draw_lines(picture, edges, tint, thickness or max(1, round(side / 480)))
         ends = edges.reshape(-1, 2) if len(edges) else np.zeros((1, 2))
         anchors.append(ends[(ends @ [0.4, 1]).argmin()])  # The top, and for choice the left.
     _draw_labels(picture, boxes, classes, anchors, max(7, round(side / 56)), scores=scores)
@@ -155,20 +156,28 @@ def _draw_labels(
 ) -> None:
     """A tag on or above each anchor, moved if need be to stay in the picture and off the other tags."""
     taken = np.zeros(picture.shape[:2], dtype=bool)
-    pad = round(text_height / 3)
     labels: list[int] = boxes.label.tolist()
     for anchor, label, score, tint in zip(anchors, labels, boxes.score, box_colors(boxes, classes), strict=True):
-        text = _printable(classes[label], label) + (f" {score:.2f}" if scores else "")
-        text_width = cv2.getTextSize(text, FONT, *_font_size(text_height))[0][0]
-        extent = np.array([text_width + 2 * pad, text_height + 2 * pad])
+        tag = _tag(classes[label], label, f" {score:.2f}" if scores else "", tint, text_height)
+        extent = np.array(tag.shape[1::-1])
         corner = anchor - extent * ([0.5, 0.5] if centred else [0, 1])
         options = corner + np.outer([0, 1, -1, 2, -2], [0, extent[1] + 1])
         options = options.clip(0, np.maximum(picture.shape[1::-1] - extent, 0)).astype(int)
         areas = [np.s_[top : top + extent[1], left : left + extent[0]] for left, top in options]
         best = np.argmin([taken[area].sum() for area in areas])
-        taken[areas[best]], picture[areas[best]] = True, tint
-        left, top = options[best].tolist()
-        _draw_text(picture, text, (left + pad, top + pad + text_height - 1), text_height)
+        rows, columns = taken[areas[best]].shape  # A long name is cut at the picture's edge.
+        taken[areas[best]], picture[areas[best]] = True, tag[:rows, :columns]
+
+
+def _tag(name: str, label: int, suffix: str, tint: Color, height: int) -> Picture:
+    pad = round(height / 3)
+    if not name.isascii() and (ink := lettering(name + suffix, height, pad)) is not None:
+        return (tint + ink[..., None] / 255 * np.subtract(INK, tint)).round().astype(np.uint8)
+    text = _printable(name, label) + suffix
+    width = cv2.getTextSize(text, FONT, *_font_size(height))[0][0]
+    tag = np.full((height + 2 * pad, width + 2 * pad, 3), tint, np.uint8)
+    _draw_text(tag, text, (pad, pad + height - 1), height)
+    return tag
 
 
 def _draw_text(picture: Picture, text: str, baseline: tuple[int, int], height: int) -> None:
@@ -181,7 +190,7 @@ def _font_size(height: int) -> tuple[float, int]:
 
 
 def _printable(name: str, label: int) -> str:
-    """OpenCV's font is ASCII only, so accents are dropped and a name in another script gives way to its number."""
+    """For OpenCV's ASCII font: accents are dropped, and a name in another script gives way to its number."""
     plain = "".join(char for char in unicodedata.normalize("NFKD", name) if not unicodedata.combining(char))
     return plain if plain.isascii() and plain.isprintable() else f"class {label}"
 

@@ -3,6 +3,7 @@
 import math
 import threading
 from collections.abc import Sequence
+from typing import Literal
 
 import cv2
 import numpy as np
@@ -14,9 +15,9 @@ from nerfdets_ns.messages import DataError
 from nerfdets_ns.scene import Views
 
 
-def plain_theme(server: viser.ViserServer) -> None:
+def plain_theme(server: viser.ViserServer, width: Literal["medium", "large"] = "medium") -> None:
     """No title bar, whose logo comes from the network. The Share button stays: an open page crashes on losing it."""
-    server.gui.configure_theme(control_layout="collapsible", dark_mode=True, show_logo=False)
+    server.gui.configure_theme(control_layout="collapsible", control_width=width, dark_mode=True, show_logo=False)
 
 
 class SceneViewer:
@@ -55,6 +56,9 @@ class SceneViewer:
                 self.loaded, self.status.value = False, str(error)
                 for layer in list(self._nodes):
                     self._cleared(layer)
+
+    def close(self) -> None:
+        """Called when the program is about to end."""
 
     def follows_training(self) -> bool:
         return self.loaded and bool(self.server.get_clients())

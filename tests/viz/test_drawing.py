@@ -6,6 +6,7 @@ from nerfdets_ns.geometry.boxes import EDGES, Boxes
 from nerfdets_ns.geometry.cameras import Cameras, in_view, project
 from nerfdets_ns.viz.colors import class_color
 from nerfdets_ns.viz.drawing import draw_boxes, floor_plan
+from nerfdets_ns.viz.lettering import lettering
 
 CLASSES = ("bed", "chair")
 BLACK = np.zeros((240, 320, 3), np.uint8)
@@ -77,8 +78,16 @@ def test_scores_are_written_only_on_request():
 
 
 @pytest.mark.parametrize(("name", "written"), [("canapé", "canape"), ("椅子", "class 1")])
-def test_names_that_the_font_lacks_stay_readable(name, written):
+def test_names_that_no_font_has_stay_readable(name, written, monkeypatch):
+    monkeypatch.setattr("nerfdets_ns.viz.drawing.lettering", lambda *_: None)
     assert np.array_equal(*(draw_boxes(BLACK, CAMERA, box((0, 3, 1)), ("bed", text)) for text in (name, written)))
+
+
+@pytest.mark.skipif(lettering("ж", 10, 3) is None, reason="No font has Cyrillic")
+def test_names_in_other_scripts_are_drawn_in_their_own_letters():
+    pictures = [draw_boxes(BLACK, CAMERA, box((0, 3, 1)), ("bed", name)) for name in ("стул", "стол", "стул" * 99)]
+    assert len({picture.tobytes() for picture in pictures}) == 3
+    assert lettering("\U000e0fff", 10, 3) is None
 
 
 def test_the_floor_plan_has_x_to_the_right_and_y_up():
@@ -103,7 +112,7 @@ def test_an_empty_room_has_a_floor_plan():
 
 
 def test_class_colours_are_far_apart_and_then_repeat():
-    names = [str(index) for index in range(23)]
+    names = [str(index) for index in range(49)]
     colors = torch.tensor([class_color(name, names) for name in names]).float()
-    assert torch.pdist(colors[:22]).min() > 40
-    assert torch.equal(colors[22], colors[0])
+    assert torch.pdist(colors[:48]).min() > 40
+    assert torch.equal(colors[48], colors[0])

@@ -1,0 +1,98 @@
+"""The editor's controls in the side panel. They show a draft, and know nothing of what they do to it."""
+
+import base64
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import viser
+
+from nerfdets_ns.formats.images import encode_image
+from nerfdets_ns.viz.draft import Box, Draft, Vector
+from nerfdets_ns.viz.drawing import Picture
+
+NO_BOX = "none"
+DIGITS = 2
+
+
+class EditPanel:
+    def __init__(self, gui: viser.GuiApi) -> None:
+        with gui.add_folder("Labels"):
+            self.editing = gui.add_checkbox("Edit boxes", False)
+            self.file_buttons = gui.add_button_group("Room", ["Save", "Undo", "Redo"])
+            self.source_buttons = gui.add_button_group("Bring in", ["Detections", "Reload"])
+            self.boxes = gui.add_dropdown("Box", [NO_BOX])
+            self.box_buttons = gui.add_button_group("", ["Next", "Add", "Copy", "Delete"])
+            self.label = gui.add_dropdown("Label", [NO_BOX])
+            self.new_label = gui.add_text("New label", "")
+            self.name_button = gui.add_button_group("", ["Use new label"])
+            self.center = gui.add_vector3("Centre (m)", (0.0, 0.0, 0.0), step=10**-DIGITS)
+            self.size = gui.add_vector3("Size (m)", (1.0, 1.0, 1.0), step=10**-DIGITS)
+            self.turn = gui.add_slider("Turn (°)", -180.0, 180.0, 1.0, 0.0)
+            self.fit_buttons = gui.add_button_group("Fit", ["Floor", "Shrink", "Zoom"])
+            # These change in height, so they come last, where they push no button from under the mouse.
+            self._note = gui.add_markdown("")
+            self._photos = gui.add_markdown("", image_root=Path())  # No file is read, but viser warns without a root.
+        self.buttons = (self.file_buttons, self.source_buttons, self.box_buttons, self.name_button, self.fit_buttons)
+        self.show(None, [])
+
+    def show(self, draft: Draft | None, classes: Sequence[str], held: str = "") -> None:
+        """The field that is `held` is being typed in, and keeps its text."""
+        box = draft.box if draft else None
+        for control in (*self.buttons, self._note, self.boxes, self.label, self.new_label):
+            control.visible = draft is not None
+        for control in (self.center, self.size, self.turn, self.fit_buttons, self._photos):
+            control.visible = box is not None
+        if draft is None:
+            return
+        names = [f"{index + 1}: {box.label}" for index, box in enumerate(draft.boxes)]
+        offer(self.boxes, [NO_BOX, *names], NO_BOX if draft.selected is None else names[draft.selected])
+        offer(self.label, sorted(classes, key=str.casefold), box.label if box else None)
+        if box:
+            values = {"center": _shown(box.center), "size": _shown(box.size), "turn": _degrees(box)}
+            for name, value in values.items():
+                if name != held and getattr(self, name).value != value:
+                    getattr(self, name).value = value
+
+    def chosen_box(self) -> int | None:
+        return None if self.boxes.value == NO_BOX else int(self.boxes.value.partition(":")[0]) - 1
+
+    def typed(self, field: str, box: Box) -> Box:
+        """The box with what was typed in a field. Numbers that were only rounded for show keep their digits."""
+        if field == "center":
+            return replace(box, center=_merged(box.center, self.center.value))
+        if field == "size":
+            return box if (size := _merged(box.size, self.size.value)) == box.size else box.resized(size)
+        return box if self.turn.value == _degrees(box) else replace(box, yaw=math.radians(self.turn.value))
+
+    def say(self, text: str) -> None:
+        # viser runs markdown as code (MDX), so paths and names go in as character references. Paths may break at "/".
+        self._note.content = "".join(f"&#{ord(char)};" for char in text.replace("/", "/\u200b"))
+
+    def show_photos(self, pictures: Sequence[Picture]) -> None:
+        files = (base64.b64encode(encode_image(picture, ".jpg")).decode() for picture in pictures)
+        images = "\n\n".join(f"![The box on a photo](data:image/jpeg;base64,{file})" for file in files)
+        self._photos.content = images or "No photo sees this box."
+
+
+def offer(dropdown: viser.GuiDropdownHandle[str], options: Sequence[str], value: str | None = None) -> None:
+    """Sends only what changed, since a drag redraws many times a second."""
+    if dropdown.options != tuple(options):
+        dropdown.options = options
+    if value is not None and dropdown.value != value:
+        dropdown.value = value
+
+
+def _shown(vector: Vector) -> Vector:
+    x, y, z = (round(value, DIGITS) + 0.0 for value in vector)
+    return x, y, z
+
+
+def _merged(exact: Vector, typed: Vector) -> Vector:
+    x, y, z = (old if new == shown else new for old, shown, new in zip(exact, _shown(exact), typed, strict=True))
+    return x, y, z
+
+
+def _degrees(box: Box) -> float:
+    return float(round(math.remainder(math.degrees(box.yaw), 360)))
