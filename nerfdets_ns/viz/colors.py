@@ -27,11 +27,14 @@ def class_color(name: str, classes: Sequence[str]) -> tuple[int, int, int]:
 
 @cache
 def _colors() -> list[tuple[int, int, int]]:
-    """The palette, and then again and again the bright colour that is farthest from all before it."""
+    """The palette, and then again and again the bright colour that looks least like all before it."""
+    from skimage.color import deltaE_ciede2000, rgb2lab
+
     colors: list[tuple[int, int, int]] = list(PALETTE)
-    spare = np.array([color for color in product(range(0, 256, 17), repeat=3) if np.dot(color, LUMA) > MIN_LUMA])
+    spare = np.array([color for color in product(range(0, 256, 36), repeat=3) if np.dot(color, LUMA) > MIN_LUMA])
     while len(colors) < MAX_COLORS:
-        colors.append(tuple(spare[np.square(spare[:, None] - colors).sum(-1).min(1).argmax()].tolist()))
+        offered, used = np.broadcast_arrays(rgb2lab(spare / 255)[:, None], rgb2lab(np.array(colors) / 255))
+        colors.append(tuple(spare[deltaE_ciede2000(offered, used).min(1).argmax()].tolist()))
     return colors
 
 

@@ -51,7 +51,7 @@ class Box:
 
 def unpacked(boxes: Boxes, classes: Sequence[str]) -> tuple[Box, ...]:
     rows = zip(boxes.label.tolist(), boxes.center.tolist(), boxes.size.tolist(), boxes.yaw.tolist(), strict=True)
-    return tuple(Box(classes[label], tuple(center), tuple(size), yaw) for label, center, size, yaw in rows)
+    return tuple(Box(classes[int(label)], tuple(center), tuple(size), yaw) for label, center, size, yaw in rows)
 
 
 def packed(boxes: Sequence[Box], classes: Sequence[str] | None = None) -> Boxes:
@@ -60,9 +60,10 @@ def packed(boxes: Sequence[Box], classes: Sequence[str] | None = None) -> Boxes:
     return Boxes.of([box.center for box in boxes], [box.size for box in boxes], labels, [box.yaw for box in boxes])
 
 
-def class_name(typed: str) -> str:
-    """Names that look the same must be the same, whatever the keyboard."""
-    return " ".join(unicodedata.normalize("NFC", typed).split())
+def class_name(typed: str, classes: Sequence[str]) -> str:
+    """A known class keeps its spelling, whatever the keyboard or the letter case."""
+    name = " ".join(unicodedata.normalize("NFC", typed).split())
+    return next((known for known in classes if known.casefold() == name.casefold()), name)
 
 
 class Draft:

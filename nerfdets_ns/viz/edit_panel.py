@@ -2,7 +2,7 @@
 
 import base64
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -20,29 +20,42 @@ class EditPanel:
     def __init__(self, gui: viser.GuiApi) -> None:
         with gui.add_folder("Labels"):
             self.editing = gui.add_checkbox("Edit boxes", False)
-            self.file_buttons = gui.add_button_group("Room", ["Save", "Undo", "Redo"])
-            self.source_buttons = gui.add_button_group("Bring in", ["Detections", "Reload"])
+            history = gui.add_button_group("Room", ["Save", "Undo", "Redo"])
+            sources = gui.add_button_group("Bring in", ["Detections", "Reload"])
             self.boxes = gui.add_dropdown("Box", [NO_BOX])
-            self.box_buttons = gui.add_button_group("", ["Next", "Add", "Copy", "Delete"])
+            boxes = gui.add_button_group("", ["Next", "Add", "Copy", "Delete"])
             self.label = gui.add_dropdown("Label", [NO_BOX])
             self.new_label = gui.add_text("New label", "")
-            self.name_button = gui.add_button_group("", ["Use new label"])
+            naming = gui.add_button_group("", ["Use new label"])
             self.center = gui.add_vector3("Centre (m)", (0.0, 0.0, 0.0), step=10**-DIGITS)
             self.size = gui.add_vector3("Size (m)", (1.0, 1.0, 1.0), step=10**-DIGITS)
             self.turn = gui.add_slider("Turn (°)", -180.0, 180.0, 1.0, 0.0)
-            self.fit_buttons = gui.add_button_group("Fit", ["Floor", "Shrink", "Zoom"])
+            self._fitting = gui.add_button_group("Fit", ["Floor", "Shrink", "Zoom"])
             # These change in height, so they come last, where they push no button from under the mouse.
             self._note = gui.add_markdown("")
             self._photos = gui.add_markdown("", image_root=Path())  # No file is read, but viser warns without a root.
-        self.buttons = (self.file_buttons, self.source_buttons, self.box_buttons, self.name_button, self.fit_buttons)
+        self._buttons: list[viser.GuiButtonGroupHandle[str]] = [history, sources, boxes, naming, self._fitting]
         self.show(None, [])
+
+    def on_press(self, action: Callable[[str, viser.ClientHandle], None]) -> None:
+        """`action` takes the button's text."""
+
+        def pressed(event: viser.GuiEvent) -> None:
+            if event.client and (button := event.target.value):
+                event.target.value = ""
+                action(button, event.client)
+
+        for group in self._buttons:
+            # viser reports a press only if it changes the group's value, so the value is kept empty.
+            group.value = ""
+            group.on_click(pressed)
 
     def show(self, draft: Draft | None, classes: Sequence[str], held: str = "") -> None:
         """The field that is `held` is being typed in, and keeps its text."""
         box = draft.box if draft else None
-        for control in (*self.buttons, self._note, self.boxes, self.label, self.new_label):
+        for control in (*self._buttons, self._note, self.boxes, self.label, self.new_label):
             control.visible = draft is not None
-        for control in (self.center, self.size, self.turn, self.fit_buttons, self._photos):
+        for control in (self.center, self.size, self.turn, self._fitting, self._photos):
             control.visible = box is not None
         if draft is None:
             return
@@ -56,7 +69,8 @@ class EditPanel:
                     getattr(self, name).value = value
 
     def chosen_box(self) -> int | None:
-        return None if self.boxes.value == NO_BOX else int(self.boxes.value.partition(":")[0]) - 1
+        names = self.boxes.options[1:]
+        return names.index(self.boxes.value) if self.boxes.value in names else None
 
     def typed(self, field: str, box: Box) -> Box:
         """The box with what was typed in a field. Numbers that were only rounded for show keep their digits."""

@@ -12,7 +12,7 @@ from nerfdets_ns.viz.draft import Box
 
 Edit = Callable[[Callable[[Box], Box], str], None]
 """Takes a change to the selected box, and the name of the control that makes it."""
-MOVER_PIXELS, ARROW_PIXELS = 70, 42
+MOVER_PIXELS, ARROW_PIXELS = 90, 42
 MOVER = "mover"
 FACES = {f"face_{axis}_{sign + 1}": (axis, sign) for axis in range(3) for sign in (-1, 1)}
 

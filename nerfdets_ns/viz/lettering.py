@@ -31,10 +31,15 @@ def _font_file(letters: str) -> str | None:
     for file in (*_fontconfig_match(letters), *USUAL_FONTS):
         with suppress(OSError):
             font = ImageFont.truetype(file, 16, layout_engine=ImageFont.Layout.BASIC)
-            missing = bytes(font.getmask(NO_SUCH_CHARACTER))
-            if all(bytes(font.getmask(letter)) != missing for letter in letters):
+            if _glyph(font, NO_SUCH_CHARACTER) not in (_glyph(font, letter) for letter in letters):
                 return file
     return None
+
+
+def _glyph(font: ImageFont.FreeTypeFont, letter: str) -> bytes:
+    cell = Image.new("L", (48, 48))
+    ImageDraw.Draw(cell).text((16, 16), letter, 255, font)
+    return cell.tobytes()
 
 
 def _fontconfig_match(letters: str) -> list[str]:

@@ -15,7 +15,7 @@ FLOOR_QUANTILE = 0.02
 FLOOR_THICKNESS_METRES = 0.04
 FLOOR_DOUBT_METRES = 0.6
 """A room's floor is this near to 0. If its lowest points are not, the floor was not filmed."""
-NEW_SIDE_METRES = 0.5
+NEW_SIZE_METRES = (0.5, 0.5, 0.5)
 MIN_POINTS = 20
 
 
@@ -50,7 +50,7 @@ def new_box(label: str, point: Float[Tensor, "3"], floor: float, known: Sequence
         (box for box in known if box.label == label), key=lambda box: box.size[0] * box.size[1] * box.size[2]
     )
     x, y, z = point.tolist()
-    model = alike[len(alike) // 2] if alike else Box(label, (x, y, z), (NEW_SIDE_METRES,) * 3)
+    model = alike[len(alike) // 2] if alike else Box(label, (x, y, z), NEW_SIZE_METRES)
     box = replace(model, center=(x, y, z))
     return box.standing_on(floor) if z - floor < 1.5 * box.size[2] else box
 

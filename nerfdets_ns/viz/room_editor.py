@@ -86,8 +86,7 @@ class RoomEditor(RoomViewer):
         on_input(panel.label, lambda: self._act(lambda: self._relabel(panel.label.value)))
         for field in ("center", "size", "turn"):
             on_input(getattr(panel, field), partial(self._edit, partial(panel.typed, field), field))
-        for group in panel.buttons:
-            group.on_click(lambda event: self._act(partial(self._press, event.target.value, event.client)))
+        panel.on_press(lambda button, client: self._act(partial(self._press, button, client)))
 
     def _load_and_draw(self) -> None:
         room_id = self.picker.value
@@ -132,9 +131,11 @@ class RoomEditor(RoomViewer):
     def _edit(self, change: Callable[[Box], Box], control: str) -> None:
         self._act(lambda: self.labelling.draft.change(change, control), held=control)
 
-    def _press(self, button: str, client: viser.ClientHandle | None) -> None:
-        draft, was_adding, self._adding = self.labelling.draft, self._adding, False
-        self.panel.say("")
+    def _press(self, button: str, client: viser.ClientHandle) -> None:
+        draft, was_adding = self.labelling.draft, self._adding
+        if button != "Use new label":  # It may name the box that is about to be added.
+            self._adding = False
+            self.panel.say("")
         actions: dict[str, Callable[[], None]] = {
             "Save": self._save,
             "Undo": draft.undo,
@@ -148,7 +149,7 @@ class RoomEditor(RoomViewer):
             "Use new label": self._name,
             "Floor": lambda: draft.change(lambda box: box.with_face_at(2, -1, (0, 0, self._floor))),
             "Shrink": lambda: draft.change(lambda box: tightened(box, self.display.points, self._floor)),
-            "Zoom": lambda: _zoom(client, draft.box) if client and draft.box else None,
+            "Zoom": lambda: _zoom(client, draft.box) if draft.box else None,
         }
         actions[button]()
 
@@ -165,7 +166,7 @@ class RoomEditor(RoomViewer):
         self.panel.say("Choose a label, then click the object. Add again cancels.")
 
     def _name(self) -> None:
-        if name := class_name(self.panel.new_label.value):
+        if name := class_name(self.panel.new_label.value, self.classes):
             self._learn([name])
             offer(self.panel.label, [*{*self.panel.label.options, name}], name)
             self._relabel(name)

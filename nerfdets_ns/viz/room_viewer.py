@@ -92,7 +92,7 @@ class RoomViewer(SceneViewer):
     def _draw_truth(self) -> None:
         truth, classes = self._truth()
         truth = self._of_wanted_class(truth, classes) if self.show_truth.value else truth[:0]
-        texts = [f"true {classes[label]}" for label in truth.label]
+        texts = [f"true {classes[label]}" for label in truth.label.tolist()]
         self._add_boxes("truth", truth, texts, [TRUTH_COLOR] * len(truth), label_at=slice(0, 1))
 
     def _add_boxes(

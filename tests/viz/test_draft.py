@@ -109,4 +109,5 @@ def test_detections_do_not_double_a_box_that_was_relabelled():
 
 
 def test_names_that_look_the_same_are_the_same():
-    assert class_name("  Canape\u0301 \t lit ") == "Canapé lit"
+    assert class_name("  Canape\u0301 \t lit ", ["chair"]) == "Canapé lit"
+    assert class_name("СТОЛ", ["chair", "стол"]) == "стол"

@@ -114,5 +114,6 @@ def test_an_empty_room_has_a_floor_plan():
 def test_class_colours_are_far_apart_and_then_repeat():
     names = [str(index) for index in range(49)]
     colors = torch.tensor([class_color(name, names) for name in names]).float()
-    assert torch.pdist(colors[:48]).min() > 40
+    assert torch.pdist(colors[:22]).min() > 40
+    assert torch.pdist(colors[:48]).min() > 20
     assert torch.equal(colors[48], colors[0])

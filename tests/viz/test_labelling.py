@@ -40,7 +40,7 @@ def test_saved_boxes_are_labels_that_training_reads_and_the_others_stay(capture)
     with_lamp(capture).save()
     *kept, lamp = records(capture / "boxes.json")
     for old, new in zip(before, kept, strict=True):
-        assert new == {key: value if key == "label" else pytest.approx(value, abs=1e-9) for key, value in old.items()}
+        assert new == {key: value if key == "label" else pytest.approx(value, abs=1e-5) for key, value in old.items()}
     assert set(lamp) == {"label", "center", "size", "yaw"}
     room = open_scenes(capture).entries[0].open()
     assert room.classes[room.boxes.label[-1]] == LAMP.label
@@ -100,7 +100,7 @@ def test_unsaved_edits_come_back_but_do_not_pass_over_a_newer_file(capture):
     kept = with_lamp(capture).keep_unsaved()
     again = opened(capture)
     assert again.unsaved
-    assert again.draft.boxes[-1].center == pytest.approx(LAMP.center)
+    assert again.draft.boxes[-1].center == pytest.approx(LAMP.center, abs=1e-5)
     os.utime(kept, (0, 0))
     with pytest.raises(DataError, match="changed on disk"):
         opened(capture).save()

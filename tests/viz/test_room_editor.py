@@ -55,16 +55,20 @@ def test_a_detection_is_corrected_and_saved_as_a_label(rooms, tmp_path):
         press("Use new label")
         expect(control(page, "Box")).to_have_value(f"1: {NAME}")
         expect(page.get_by_alt_text("The box on a photo").first).to_be_attached()
+        for count in (2, 3):
+            press("Copy")
+            expect(showing).to_have_value(f"{count} boxes, not saved")
         press("Delete")
-        expect(showing).to_have_value("0 boxes, not saved")
+        expect(showing).to_have_value("2 boxes, not saved")
 
         choose(page, "Scene", second.name)
         expect(showing).to_have_value(f"{(second / 'boxes.json').read_text().count('label')} boxes, saved")
         assert (tmp_path / "out/labels" / first.name / "unsaved.json").is_file()
         choose(page, "Scene", first.name)
-        expect(showing).to_have_value("0 boxes, not saved")
-        press("Undo")
-        expect(showing).to_have_value("1 boxes, not saved")
+        expect(showing).to_have_value("2 boxes, not saved")
+        for count in (3, 2, 1):
+            press("Undo")
+            expect(showing).to_have_value(f"{count} boxes, not saved")
         press("Save")
         expect(page.get_by_text(re.compile(r"Saved 1 boxes to .*a \{b\}"))).to_be_attached()
     (box,) = json.loads((first / "boxes.json").read_text(encoding="utf-8"))["boxes"]
