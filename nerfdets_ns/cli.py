@@ -135,14 +135,20 @@ def export(
 @synth.command()
 def rooms(
     out: Annotated[Path, typer.Argument(help="Gets a folder for each room.")],
-    count: Annotated[int, typer.Option(min=1, max=100_000, help="Rooms.")] = 200,
-    seed: Annotated[int, typer.Option(min=0, help="Another seed gives other rooms.")] = 0,
-    frames: Annotated[int, typer.Option(min=1, max=10_000, help="Frames a room.")] = 40,
+    count: Annotated[int | None, typer.Option(min=1, max=100_000, help="Rooms.", show_default="200")] = None,
+    seed: Annotated[int | None, typer.Option(min=0, help="Another seed gives other rooms.", show_default="0")] = None,
+    assets: Annotated[
+        Path | None, typer.Option(help="Furnish from this folder's Sweet Home 3D libraries or <class>/<mesh> files.")
+    ] = None,
+    benchmark: Annotated[
+        Literal["train", "dev", "val"] | None, typer.Option(help="Render this part of the furnished-rooms benchmark.")
+    ] = None,
+    frames: Annotated[int | None, typer.Option(min=1, max=10_000, help="Frames a room.", show_default="40")] = None,
     width: Annotated[int, typer.Option(min=16, max=4096, help="Of a frame, in pixels.")] = 320,
     height: Annotated[int, typer.Option(min=16, max=4096, help="Of a frame, in pixels.")] = 240,
 ) -> None:
-    """Render furnished rooms with depth and boxes. Needs no download."""
-    written = nerfdets_ns.synth_rooms(out, count=count, seed=seed, frames=frames, width=width, height=height)
+    """Render rooms with depth and boxes: plain ones that need no download, or lifelike ones from --assets."""
+    written = nerfdets_ns.synth_rooms(**locals())
     log.info("%s holds the %d rooms.", out, len(written))
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -13,23 +14,43 @@ from nerfdets_ns.formats.omniobject3d import write_object
 from nerfdets_ns.geometry.cameras import Cameras
 from nerfdets_ns.jobs.common import with_progress
 from nerfdets_ns.messages import DataError
+from nerfdets_ns.synthetic.furnished.benchmark import FURNISHED_ROOMS, Part, PartName
+from nerfdets_ns.synthetic.furnished.library import open_library
+from nerfdets_ns.synthetic.furnished.rooms import make_furnished_room
 from nerfdets_ns.synthetic.objects import OBJECTS_PER_SEED, find_assets, make_object, object_category, object_id
 from nerfdets_ns.synthetic.rooms import CLASSES, make_room, room_id
 
 
 def synth_rooms(
-    out: Path, *, count: int = 200, seed: int = 0, frames: int = 40, width: int = 320, height: int = 240
+    out: Path,
+    *,
+    count: int | None = None,
+    seed: int | None = None,
+    frames: int | None = None,
+    width: int = 320,
+    height: int = 240,
+    assets: Path | None = None,
+    benchmark: PartName | None = None,
 ) -> list[Path]:
     """Writes each room as a capture in `out/<room id>`, and returns those folders.
 
+    With `assets`, the rooms are furnished from that folder's Sweet Home 3D libraries and `<class>/<mesh>` files.
+    `benchmark` names a part of the furnished-rooms benchmark, of which `count` takes the first rooms.
     Rooms that are already there are kept, so a run that was stopped goes on where it left off.
     """
+    if benchmark and (assets is None or seed is not None or frames is not None):
+        raise DataError("The benchmark needs --assets, and sets the seed and the frames itself.")
+    part = FURNISHED_ROOMS[benchmark] if benchmark else Part(seed=0, count=200, frames=40)
+    count, seed = part.count if count is None else count, part.seed if seed is None else seed
+    frames = part.frames if frames is None else frames
     if min(count, frames, width, height) < 1 or seed < 0:
         raise DataError("The count, frames, width and height must each be 1 or more, and the seed 0 or more.")
     folders = [Path(out) / room_id(seed, index) for index in range(count)]
 
+    make = make_room if assets is None else partial(make_furnished_room, open_library(Path(assets), part.side))
+
     def write(folder: Path, index: int) -> None:
-        write_capture(folder, make_room(seed, index, frames=frames, width=width, height=height))
+        write_capture(folder, make(seed, index, frames=frames, width=width, height=height))
 
     _write_all(Path(out), folders, "room", write, _whole_room, (frames, width, height))
     return folders
@@ -88,7 +109,7 @@ def _write_all(
         found = f"something other than a whole {kind}"
         with suppress(DataError):
             if (cameras := read(folder)) is not None:
-                if (held := (len(cameras), cameras.width, cameras.height)) == wanted:
+                if (held := (len(cameras), cameras.width, cameras.height)) in (wanted, (wanted[0], *wanted[:0:-1])):
                     return True
                 found = "{} frames of {} x {}, not {} of {} x {}".format(*held, *wanted)
         raise DataError(f"{folder}: it already holds {found}. Delete it, or choose another output folder.")

@@ -1,8 +1,9 @@
 """A user's own meshes: finding them, reading them, and making more objects out of each."""
 
+import io
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import cv2
 import numpy as np
@@ -30,24 +31,30 @@ def find_assets(folder: Path) -> list[Path]:
 
 def load_asset(path: Path) -> Model:
     """All the parts of a y-up mesh file, turned to z-up."""
+    return join([part for part, _ in load_parts(path)]).transformed(Z_UP_FROM_Y_UP)
+
+
+def load_parts(path: Path, files: dict[str, bytes] | None = None) -> list[tuple[Model, bool]]:
+    """The parts of a mesh file in its own axes, and whether each is glass. `files` stands in for its folder."""
     import trimesh
 
     pictures: dict[int, Picture] = {}
     try:
-        scene = trimesh.load_scene(str(path), process=False)
+        source = str(path) if files is None else io.BytesIO(files[path.name])
+        scene = trimesh.load_scene(source, None if files is None else path.suffix[1:], cast(Any, files), process=False)
         placed = [(pose, scene.geometry[name]) for pose, name in map(scene.graph.get, scene.graph.nodes_geometry)]
         parts = [
-            _part(mesh, pictures).transformed(pose[:3, :3]).shifted(*pose[:3, 3])
+            (_part(mesh, pictures).transformed(pose[:3, :3]).shifted(*pose[:3, 3]), _is_glass(mesh))
             for pose, mesh in placed
             if isinstance(mesh, trimesh.Trimesh) and len(mesh.faces)
         ]
     except Exception as error:  # Each of trimesh's parsers fails in ways of its own.
         raise DataError(f"{path}: cannot read this mesh ({error}). Export it again, or remove it.") from error
-    if not all(np.isfinite(part.positions).all() for part in parts):
+    if not all(np.isfinite(part.positions).all() for part, _ in parts):
         raise DataError(f"{path}: some vertices are not finite numbers. Export the mesh again, or remove it.")
-    if not any(face_normals(part.positions).any() for part in parts):
+    if not any(face_normals(part.positions).any() for part, _ in parts):
         raise DataError(f"{path}: it has no triangles to render. Export it again as a mesh, or remove it.")
-    return join(parts).transformed(Z_UP_FROM_Y_UP)
+    return parts
 
 
 def varied(rng: Generator, model: Model) -> Model:
@@ -61,6 +68,11 @@ def varied(rng: Generator, model: Model) -> Model:
         colors=(model.colors @ hue.T).clip(0, 1) * rng.uniform(0.7, 1.25),
         pictures=tuple(cv2.transform(picture, hue) for picture in model.pictures),
     )
+
+
+def _is_glass(mesh: Any) -> bool:
+    settings = getattr(getattr(mesh.visual, "material", None), "kwargs", {})
+    return float(np.ravel(settings.get("d", 1))[0]) < 0.8
 
 
 def _part(mesh: Any, pictures: dict[int, Picture]) -> Model:

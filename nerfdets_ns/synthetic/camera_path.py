@@ -19,7 +19,7 @@ def walk(rng: Generator, size: Float[np.ndarray, "3"], boxes: Boxes, frames: int
     x, y, z = (_targets(rng, positions, boxes) - positions).T
     heading = np.arctan2(y, x) + rng.normal(0, 0.12, frames)
     pitch = (np.arctan2(z, np.hypot(x, y)) + rng.normal(0, 0.04, frames)).clip(-0.48, -0.1)
-    return _poses(positions, heading, pitch, rng.normal(0, 0.03, frames))
+    return poses_from(positions, heading, pitch, rng.normal(0, 0.03, frames))
 
 
 def orbit(rng: Generator, views: int) -> Float[np.ndarray, "view 4 4"]:
@@ -27,10 +27,10 @@ def orbit(rng: Generator, views: int) -> Float[np.ndarray, "view 4 4"]:
     turn_fraction, height = rng.random((views, 2)).T
     azimuth, elevation = 2 * np.pi * turn_fraction, np.radians(7.125) + np.arcsin(height)
     directions = [np.cos(azimuth) * np.cos(elevation), np.sin(azimuth) * np.cos(elevation), np.sin(elevation)]
-    return _poses(ORBIT_RADIUS * np.stack(directions, axis=1), azimuth + np.pi, -elevation, np.zeros(views))
+    return poses_from(ORBIT_RADIUS * np.stack(directions, axis=1), azimuth + np.pi, -elevation, np.zeros(views))
 
 
-def _poses(
+def poses_from(
     positions: Float[np.ndarray, "view 3"],
     heading: Float[np.ndarray, " view"],
     pitch: Float[np.ndarray, " view"],

@@ -20,7 +20,7 @@ def bed(rng: Generator) -> Mesh:
     head, foot = around(length)
     outer, fold = around(width + 0.06), head + rng.uniform(0.55, 0.8)
     parts = [
-        *_legs(width, length, 0.12, 0.07, frame),
+        *four_legs(width, length, 0.12, 0.07, frame),
         block(outer, (head, foot), (0.12, top - 0.18), frame),
         block(outer, (head - 0.07, head), (0, top + rng.uniform(0.25, 0.55)), frame, 0.02),
         block(around(width), (head, foot - 0.02), (top - 0.22, top), sheet, 0.06),
@@ -42,7 +42,7 @@ def sofa(rng: Generator) -> Mesh:
     cloth, radius = materials.fabric(rng), rng.uniform(0.03, 0.08)
     back, front = around(depth)
     parts = [
-        *_legs(inner + arm, depth - 0.1, feet + 0.02, 0.05, materials.wood(rng)),
+        *four_legs(inner + arm, depth - 0.1, feet + 0.02, 0.05, materials.wood(rng)),
         block(around(inner + arm), (back, front - 0.02), (feet, seat - 0.13), cloth, 0.02),
         block(around(inner + arm), (back, back + 0.16), (feet, height - 0.07), cloth, radius),
     ]
@@ -73,7 +73,7 @@ def chair(rng: Generator) -> Mesh:
     if style == "slats":
         back += [block(around(0.045, post * x), (0.01, 0.025), (-0.03, rise - 0.1), frame) for x in (-0.5, 0, 0.5)]
     parts = [
-        *_legs(width, depth, seat - 0.05, leg, frame),
+        *four_legs(width, depth, seat - 0.05, leg, frame),
         block(around(width - 0.01), around(depth - 0.01), (seat - 0.09, seat - 0.04), frame),
         block(around(width + 0.02), around(depth + 0.02), (seat - 0.05, seat), cover, 0.02),
         merge(back).moved(0, -depth / 2, seat, lean=rng.uniform(0.03, 0.16)),
@@ -98,7 +98,7 @@ def stool(rng: Generator, height: Span = (0.42, 0.7)) -> Mesh:
     for side in (-1, 1):
         rung = around(0.02, side * (stance - 0.04) / 2), around(stance - 0.04)
         parts += [block(x, y, around(0.03, 0.35 * top), frame) for x, y in (rung, rung[::-1])]
-    return merge(parts + _legs(stance, stance, seat[0], 0.04, frame))
+    return merge(parts + four_legs(stance, stance, seat[0], 0.04, frame))
 
 
 def table(rng: Generator, width: float, depth: float, height: float) -> Mesh:
@@ -113,7 +113,7 @@ def table(rng: Generator, width: float, depth: float, height: float) -> Mesh:
     if rng.random() < 0.2:
         parts += [block(around(0.04, x), around(depth), (0, underside), frame) for x in around(width - 0.04)]
     else:
-        parts += _legs(width, depth, underside, rng.uniform(0.04, 0.08), frame)
+        parts += four_legs(width, depth, underside, rng.uniform(0.04, 0.08), frame)
         parts.append(block(around(width - 0.02), around(depth - 0.02), (underside - 0.06, underside), frame))
     if height < 0.55 and rng.random() < 0.5:
         parts.append(block(around(width - 0.02), around(depth - 0.02), (0.12, 0.14), surface))
@@ -124,7 +124,7 @@ def cabinet(rng: Generator, width: float, depth: float, height: float) -> Mesh:
     body, handle, feet = materials.board(rng), materials.metal(rng), pick(rng, 0.04, 0.06, 0.13)
     face, front = body if rng.random() < 0.65 else materials.board(rng), depth / 2
     parts = [
-        *_legs(width - 0.04, depth - 0.04, feet, 0.05, body),
+        *four_legs(width - 0.04, depth - 0.04, feet, 0.05, body),
         block(around(width), around(depth), (feet, height - 0.03), body),
         block(around(width + 0.02), (-front, front + 0.025), (height - 0.03, height), body),
         block(around(width - 0.03), (front, front + 0.012), (feet + 0.015, height - 0.03), SHADOW),
@@ -148,7 +148,7 @@ def shelf(rng: Generator) -> Mesh:
         parts = [block(around(0.03, x), (back, front), (0, height), boards) for x in around(width)]
         parts.append(block(around(width), (back, back + 0.01), (0, height - 0.01), boards))
     else:
-        parts = _legs(width + 0.02, depth + 0.02, height, 0.035, materials.metal(rng))
+        parts = four_legs(width + 0.02, depth + 0.02, height, 0.035, materials.metal(rng))
     levels = np.linspace(0.09, height - 0.002, round(height / rng.uniform(0.33, 0.42)) + 1)
     parts += [block(around(width), around(depth - 0.004), (z - 0.03, z), boards) for z in levels]
     covers = [materials.vivid(rng) for _ in range(6)]
@@ -178,7 +178,7 @@ def refrigerator(rng: Generator) -> Mesh:
     return merge(parts)
 
 
-def _legs(width: float, depth: float, height: float, thickness: float, material: Material) -> list[Mesh]:
+def four_legs(width: float, depth: float, height: float, thickness: float, material: Material) -> list[Mesh]:
     """Four, in the corners of a rectangle."""
     return [
         block(around(thickness, x), around(thickness, y), (0, height), material)

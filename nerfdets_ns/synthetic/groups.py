@@ -28,7 +28,7 @@ class Piece:
 
     @property
     def size(self) -> Float[np.ndarray, "3"]:
-        return self.mesh.bounds[1] - self.mesh.bounds[0]
+        return self.mesh.size
 
     @property
     def center(self) -> Float[np.ndarray, "3"]:
@@ -39,13 +39,13 @@ class Piece:
         return replace(self, x=turned_x + x, y=turned_y + y, yaw=self.yaw + yaw)
 
 
-def boxes_of(pieces: Sequence[Piece]) -> Boxes:
+def boxes_of(pieces: Sequence[Piece], classes: Sequence[str] = CLASSES) -> Boxes:
     """The tight boxes of the pieces that have a label."""
     labelled = [piece for piece in pieces if piece.label]
     return Boxes.of(
         [piece.center for piece in labelled],
         [piece.size for piece in labelled],
-        [CLASSES.index(piece.label) for piece in labelled],
+        [classes.index(piece.label) for piece in labelled],
         [piece.yaw for piece in labelled],
     )
 

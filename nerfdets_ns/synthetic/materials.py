@@ -1,12 +1,12 @@
 """Surfaces: two colours, blended by one of a few grey patterns that tile."""
 
 import colorsys
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from typing import TypeVar
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Float, UInt8
 from numpy.random import Generator
 from scipy.ndimage import gaussian_filter
 
@@ -24,6 +24,14 @@ class Material:
     """The colour where the pattern is 1."""
     pattern: str = "clouds"
     tile_metres: float = 1.0
+    picture: UInt8[np.ndarray, "rows columns 3"] | None = field(default=None, compare=False)
+    """Takes the pattern's place. This and the rest show in furnished rooms only."""
+    gloss: float = 0.0
+    """From matt, 0, to polished, 1."""
+    metal: float = 0.0
+    """The share of light that it mirrors in its own colour."""
+    clear: bool = False
+    glow: float = 0.0
 
 
 @cache

@@ -7,6 +7,7 @@ from functools import cache, cached_property
 
 import numpy as np
 from jaxtyping import Float, Int
+from numpy.typing import ArrayLike
 from scipy.spatial import ConvexHull
 
 from nerfdets_ns.synthetic.materials import Material
@@ -37,6 +38,15 @@ class Mesh:
             (vectors.reshape(-1, 3) @ matrix).reshape(-1, 3, 3) for vectors in (self.positions, self.normals)
         )
         return replace(self, positions=positions + np.array([x, y, z]), normals=normals)
+
+    def stretched(self, factors: ArrayLike) -> "Mesh":
+        """About the origin, by one factor or by one for each axis."""
+        scale = np.asarray(factors, self.positions.dtype)
+        return replace(self, positions=self.positions * scale, normals=self.normals / scale)
+
+    @property
+    def size(self) -> Float[np.ndarray, "3"]:
+        return self.bounds[1] - self.bounds[0]
 
 
 def rotation(yaw: float, lean: float = 0.0) -> Float[np.ndarray, "3 3"]:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 
 
 @dataclass(frozen=True)
@@ -23,6 +23,13 @@ class RayCaster:
 
         self._scene = EmbreeScene()
         TriangleMesh(self._scene, triangles.astype(np.float32))
+
+    def blocked(
+        self, origins: Float[np.ndarray, "ray 3"], ends: Float[np.ndarray, "ray 3"]
+    ) -> Bool[np.ndarray, " ray"]:
+        """Whether anything lies between each origin and its end."""
+        hits = self.cast(origins, ends - origins)
+        return (hits.triangle >= 0) & (hits.distance < 1)
 
     def cast(self, origins: Float[np.ndarray, "*#ray 3"], directions: Float[np.ndarray, "*#ray 3"]) -> Hits:
         rays = np.broadcast_arrays(*(np.asarray(part, dtype=np.float32) for part in (origins, directions)))

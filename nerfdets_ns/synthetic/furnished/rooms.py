@@ -1,0 +1,99 @@
+"""Seeded rooms that are furnished from a library and filmed as with a phone."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
+
+import numpy as np
+import torch
+from jaxtyping import Float, UInt8
+
+from nerfdets_ns.geometry.cameras import Cameras, image_rays
+from nerfdets_ns.scene import Room
+from nerfdets_ns.synthetic.furnished.homes import classes_of, furnish
+from nerfdets_ns.synthetic.furnished.library import Library
+from nerfdets_ns.synthetic.furnished.phone import Sensor, film
+from nerfdets_ns.synthetic.furnished.stock import Stock
+from nerfdets_ns.synthetic.furnished.tracer import Tracer
+from nerfdets_ns.synthetic.groups import boxes_of
+from nerfdets_ns.synthetic.meshes import merge, rotation
+from nerfdets_ns.synthetic.rooms import room_id
+
+PORTRAIT_SHARE = 0.35
+GLANCE = 48, 36
+"""The size of the pictures that tell what the cameras see."""
+MIN_SHARE_OF_FRAME = 0.004
+MIN_FRAMES = 2
+"""A piece is labelled only if it fills that share of this many frames, as people label only what was scanned."""
+
+
+def make_furnished_room(
+    library: Library, seed: int, index: int, *, frames: int = 40, width: int = 320, height: int = 240
+) -> Room:
+    """It depends on the library, `seed` and `index` alone. A room that is filmed upright swaps width and height."""
+    rng = np.random.default_rng([seed, index, 1])
+    stock = Stock(rng, library)
+    home, classes = furnish(stock), classes_of(stock)
+    pieces = home.plan.pieces
+    mesh = merge([piece.mesh.moved(piece.x, piece.y, yaw=piece.yaw) for piece in pieces])
+    tracer, sensor = Tracer(mesh, home.lights, rng.uniform(0.25, 0.7)), Sensor.drawn(rng)
+    focal = max(width, height) * rng.uniform(0.7, 0.98)
+    if rng.random() < PORTRAIT_SHARE:
+        width, height = height, width
+    world_from_room = torch.eye(4, dtype=torch.float64)
+    world_from_room[:3, :3] = torch.from_numpy(turn := rotation(rng.uniform(-np.pi, np.pi)))
+    world_from_room[:2, 3] = torch.from_numpy(-(turn @ home.plan.size)[:2] / 2)
+    intrinsics = torch.tensor([[focal, 0, width / 2], [0, focal, height / 2], [0, 0, 1]], dtype=torch.float64)
+    poses = torch.from_numpy(film(rng, home.plan, tracer.caster, frames))
+    cameras = Cameras(poses, intrinsics.repeat(frames, 1, 1), width, height)
+
+    owner = np.repeat(np.arange(len(pieces)), [len(piece.mesh.positions) for piece in pieces])
+    rays = image_rays(cameras.resized(*GLANCE).to(torch.float32))
+    met = owner[tracer.caster.cast(rays.origins.numpy(), rays.directions.numpy()).triangle].reshape(frames, -1)
+    shares = np.stack([np.bincount(frame, minlength=len(pieces)) for frame in met]) / met.shape[1]
+    seen = (shares >= MIN_SHARE_OF_FRAME).sum(0) >= min(MIN_FRAMES, frames)
+    boxes = boxes_of([piece for piece, is_seen in zip(pieces, seen, strict=True) if is_seen], classes)
+    boxes = boxes.moved(world_from_room)
+    return Room(
+        room_id(seed, index),
+        classes,
+        FilmedFrames(tracer, sensor, cameras.to(torch.float32), (seed, index)),
+        cameras.moved(world_from_room),
+        replace(boxes, yaw=(boxes.yaw + np.pi) % (2 * np.pi) - np.pi),
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class FilmedFrames:
+    tracer: Tracer
+    sensor: Sensor
+    cameras: Cameras
+    seed: tuple[int, int]
+
+    @property
+    def names(self) -> list[str]:
+        return [f"frame_{index:04d}" for index in range(len(self.cameras))]
+
+    @property
+    def has_depth(self) -> bool:
+        return True
+
+    def color(self, index: int) -> UInt8[np.ndarray, "height width 3"]:
+        return self._render(index)[0].copy()
+
+    def depth(self, index: int) -> Float[np.ndarray, "height width"]:
+        return self._render(index)[1].copy()
+
+    @cached_property
+    def _render(self):
+        """A function from a frame's index to its colour and depth, which remembers its last answer."""
+        cameras, tracer, sensor, seed = self.cameras, self.tracer, self.sensor, self.seed
+        poses = cameras.world_from_camera.numpy()
+        directions = image_rays(replace(cameras[:1], world_from_camera=torch.eye(4)[None])).directions.T.numpy().copy()
+
+        @lru_cache(maxsize=1)
+        def render(index: int) -> tuple[np.ndarray, np.ndarray]:
+            turned = np.einsum("wc,cr->wr", poses[index, :3, :3], directions)
+            light, depth = tracer.render(poses[index, :3, 3], turned.reshape(3, cameras.height, cameras.width))
+            return sensor.develop(light, np.random.default_rng([*seed, 2, index])), depth
+
+        return render
