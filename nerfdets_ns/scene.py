@@ -11,11 +11,15 @@ import torch
 from jaxtyping import Float, UInt8
 from torch import Tensor
 
-from nerfdets_ns.geometry.boxes import Boxes
+from nerfdets_ns.geometry.boxes import Boxes, moved
 from nerfdets_ns.geometry.cameras import Cameras, Rays
+from nerfdets_ns.geometry.edges import frames_for_edges
+from nerfdets_ns.geometry.placement import estimate_origin, estimate_quarter_turns, levelling_by_first_camera
+from nerfdets_ns.geometry.similarity import Z_UP, Vector, levelling, similarity
 from nerfdets_ns.geometry.walls import wall_heading
+from nerfdets_ns.messages import DataError
 
-HEADING_FRAMES = 24
+MAX_SCALE = 1e12
 
 
 @dataclass(frozen=True)
@@ -50,7 +54,7 @@ class Views:
 
 
 class Frames(Protocol):
-    """A room's usable frames as the data stores them: neither turned nor resized. It can be pickled."""
+    """A room's usable frames as pinhole images of one size, not yet turned upright. It can be pickled."""
 
     @property
     def names(self) -> Sequence[str]:
@@ -67,7 +71,7 @@ class Frames(Protocol):
         ...
 
     def depth(self, index: int) -> Float[np.ndarray, "depth_height depth_width"] | None:
-        """z-depth in metres over the same field of view, 0 where unknown. None if this frame has none."""
+        """z-depth in the data's units over the same field of view, 0 where unknown. None if this frame has none."""
         ...
 
 
@@ -83,11 +87,14 @@ class Room:
     classes: tuple[str, ...]
     frames: Frames
     stored_cameras: Cameras
-    """Float64, in the data's own world, for the images as stored."""
+    """Float64, in the data's own world, for the images that `frames` gives."""
     stored_boxes: Boxes | None
     """Float64, in the data's own world. None if the room is not labelled."""
-    origin: tuple[float, float, float] = (0.0, 0.0, 0.0)
-    """Where the middle of the floor lies in the data's own world."""
+    origin: Vector | None = (0.0, 0.0, 0.0)
+    """Where the middle of the floor lies in the data's own world.
+
+    None leaves it to the cameras and the walls, and the room's frame is then the same whatever the data's is.
+    """
     quarter_turns: int = 0
     """Clockwise turns that make the images upright."""
     pixel_shift: float = 0.0
@@ -96,16 +103,47 @@ class Room:
     """Faults that the reader worked around, a sentence each."""
     fixed_grid: bool = False
     """As on ScanNet: the room is not turned, and the detector's grid does not grow to hold all that was filmed."""
+    up: Vector = Z_UP
+    """A unit vector in the data's own world. Change it, and the scale, through `placed`."""
+    metres_per_unit: float = 1.0
+    scale_is_known: bool = True
+    """If not, `metres_per_unit` is only assumed."""
+    file_cameras: Cameras | None = None
+    """The file's own poses and intrinsics, with its first frame's size, where the reader may have changed them."""
+    read_points: Callable[[], Float[np.ndarray, "point 3"]] | None = None
+    """Reads the data's sparse point cloud, in its own world, if it has one. It can be pickled."""
+
+    def placed(self, *, up: Vector | None = None, metres_per_unit: float | None = None) -> "Room":
+        """The room placed anew by its cameras, with another up or scale if they are given. It reads no file."""
+        room = replace(self, origin=self.origin if self.fixed_grid else None)
+        if metres_per_unit is not None:
+            room = replace(room, metres_per_unit=checked_scale(metres_per_unit, "The scale"), scale_is_known=True)
+        up = self.up if up is None else checked_up(up, "Up")
+        room = replace(room, up=up, quarter_turns=estimate_quarter_turns(self.stored_cameras.moved(levelling(up))))
+        if "_axes" in vars(self) and (room.up, room.origin) == (self.up, self.origin):
+            vars(room)["_axes"] = self._axes  # Finding the walls takes a look at the frames, and no scale.
+        return room
+
+    @cached_property
+    def _axes(self) -> Float[Tensor, "3 3"]:
+        """ScanNet's rooms come with their walls on the axes. Others are turned so, by a look at some frames."""
+        cameras, heading = self.stored_cameras, 0.0
+        level = levelling(self.up)
+        if self.origin is None:
+            level = levelling_by_first_camera(cameras[:1].turned(self.quarter_turns), self.up)
+        if not self.fixed_grid:
+            frames = frames_for_edges(len(cameras))
+            heading = wall_heading(map(self.frames.color, frames), cameras[frames].moved(level))
+        cos, sin = math.cos(heading), math.sin(heading)
+        return level[:3, :3].T @ level.new_tensor([[cos, -sin, 0], [sin, cos, 0], [0, 0, 1]])
 
     @cached_property
     def data_from_room(self) -> Float[Tensor, "4 4"]:
-        """ScanNet's rooms come with their walls on the axes. Others are turned so, by a look at some frames."""
-        heading = 0.0
-        if not self.fixed_grid:
-            frames = range(0, len(self.stored_cameras), math.ceil(len(self.stored_cameras) / HEADING_FRAMES))
-            heading = wall_heading(map(self.frames.color, frames), self.stored_cameras[frames])
-        (x, y, z), cos, sin = self.origin, math.cos(heading), math.sin(heading)
-        return torch.tensor([[cos, -sin, 0, x], [sin, cos, 0, y], [0, 0, 1, z], [0, 0, 0, 1]], dtype=torch.float64)
+        """A similarity: it scales too, unless the data is in metres."""
+        if self.origin is not None:
+            return similarity(self._axes, self.origin, 1 / self.metres_per_unit)
+        uncentred = similarity(self._axes, scale=1 / self.metres_per_unit)
+        return uncentred @ similarity(torch.eye(3), estimate_origin(self.stored_cameras.moved(uncentred.inverse())))
 
     @cached_property
     def cameras(self) -> Cameras:
@@ -113,11 +151,40 @@ class Room:
 
     @cached_property
     def boxes(self) -> Boxes | None:
-        stored = self.stored_boxes
-        return None if stored is None else stored.moved(self.data_from_room.inverse()).to(torch.float32)
+        return None if self.stored_boxes is None else self.from_data_frame(self.stored_boxes)
+
+    @cached_property
+    def points(self) -> Float[Tensor, "point 3"] | None:
+        """The sparse point cloud, which is read on first use."""
+        if self.read_points is None:
+            return None
+        return moved(torch.from_numpy(self.read_points()), self.data_from_room.inverse()).float()
+
+    def depth(self, index: int) -> Float[np.ndarray, "depth_height depth_width"] | None:
+        """A frame's depth in metres, not yet turned upright."""
+        depth = self.frames.depth(index)
+        return None if depth is None else depth * self.metres_per_unit
 
     def to_data_frame(self, boxes: Boxes) -> Boxes:
-        return boxes.to(torch.float64).moved(self.data_from_room)
+        """They are `TiltedBoxes` where the data's up is not +z."""
+        return boxes.to("cpu").to(torch.float64).moved(self.data_from_room)
+
+    def from_data_frame(self, boxes: Boxes) -> Boxes:
+        return boxes.to(torch.float64).moved(self.data_from_room.inverse()).upright().to(torch.float32)
+
+
+def checked_up(up: Vector, name: str) -> Vector:
+    """The unit vector. `name` opens the error's message."""
+    if len(up) != 3 or not 1 / MAX_SCALE < (length := math.hypot(*up)) < MAX_SCALE:
+        raise DataError(f"{name} is {list(up)}, which is no direction. Give three finite numbers, not all 0.")
+    x, y, z = (float(part) / length for part in up)
+    return x, y, z
+
+
+def checked_scale(scale: float, name: str) -> float:
+    if not 1 / MAX_SCALE < scale < MAX_SCALE:
+        raise DataError(f"{name} is {scale}. Give a number above 0, such as 0.001 for millimetres.")
+    return float(scale)
 
 
 class ObjectFrames(Protocol):

@@ -59,7 +59,7 @@ def stack_frames(cameras: Cameras, frames: Sequence[Frame], fixed_grid: bool) ->
 
 
 def _load_frame(room: Room, index: int, size: ImageSize, resized: Cameras) -> Frame:
-    color, depth = room.frames.color(index), room.frames.depth(index)
+    color, depth = room.frames.color(index), room.depth(index)
     stored = room.stored_cameras
     if color.shape[:2] != (stored.height, stored.width):
         raise DataError(

@@ -11,9 +11,9 @@ from scipy.spatial.transform import Rotation
 
 from nerfdets_ns.formats.frames import HALF_PIXEL, FileFrames, Footage, is_pinhole, lacking, make_cameras, pinhole
 from nerfdets_ns.formats.images import read_color
-from nerfdets_ns.formats.placement import estimate_origin, estimate_quarter_turns
 from nerfdets_ns.formats.reading import FETCH_AGAIN, numbered_files, parse_numbers, read_json, read_text, such_as
 from nerfdets_ns.geometry.boxes import Boxes
+from nerfdets_ns.geometry.placement import estimate_origin, estimate_quarter_turns
 from nerfdets_ns.messages import DataError
 from nerfdets_ns.scene import Room
 

@@ -1,66 +1,39 @@
 """Nerfstudio captures: a folder with transforms.json and perhaps boxes.json, or a folder of such folders."""
 
 import json
+import math
+from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, fields
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 import numpy as np
+from jaxtyping import Float
 
 from nerfdets_ns.dataset import RoomDataset, RoomEntry
-from nerfdets_ns.formats.boxes import BOXES_FILE, read_boxes, write_boxes
+from nerfdets_ns.formats.boxes import BOXES_FILE, distinct_classes, read_boxes, write_boxes
+from nerfdets_ns.formats.capture_files import DOWNSCALES, CaptureFiles
+from nerfdets_ns.formats.capture_frames import CaptureFrames, downscale_for
 from nerfdets_ns.formats.files import atomic_path
 from nerfdets_ns.formats.findings import Finding, summarise
-from nerfdets_ns.formats.frames import FileFrames, keep_posed, lacking, make_cameras, pinhole
-from nerfdets_ns.formats.images import encode_image, to_millimetres
-from nerfdets_ns.formats.placement import estimate_origin, estimate_quarter_turns
-from nerfdets_ns.formats.reading import read_json, subfolders, such_as
+from nerfdets_ns.formats.frames import keep_posed, lacking, make_cameras, pinhole
+from nerfdets_ns.formats.images import MILLIMETRES_PER_METRE, encode_image, read_photo_size, to_millimetres
+from nerfdets_ns.formats.meshes import read_mesh
+from nerfdets_ns.formats.reading import subfolders, such_as
+from nerfdets_ns.formats.transforms import FLIP_Y_AND_Z, Transforms, lens_of, poses_of, read_transforms
+from nerfdets_ns.formats.up import up_text
 from nerfdets_ns.geometry.boxes import Boxes
+from nerfdets_ns.geometry.cameras import Cameras
+from nerfdets_ns.geometry.edges import frames_for_edges
+from nerfdets_ns.geometry.placement import estimate_origin
+from nerfdets_ns.geometry.similarity import Z_UP, Vector
+from nerfdets_ns.geometry.up import find_up, held_with_z_up
 from nerfdets_ns.messages import DataError
 from nerfdets_ns.scene import Room
 
 TRANSFORMS_FILE = "transforms.json"
-PINHOLE_MODELS = ("PINHOLE", "SIMPLE_PINHOLE", "OPENCV", "RADIAL", "SIMPLE_RADIAL")
-"""The models that are pinholes when their distortion is zero."""
-FLIP_Y_AND_Z = np.array([1, -1, -1, 1])
-"""Times a pose, this turns OpenGL camera axes into OpenCV's, and back."""
-
-_Row = tuple[float, float, float, float]
-
-
-@dataclass(kw_only=True)
-class _Lens:
-    """What may be given once for all frames, or frame by frame."""
-
-    fl_x: float | None = None
-    fl_y: float | None = None
-    cx: float | None = None
-    cy: float | None = None
-    w: float | None = None
-    h: float | None = None
-    camera_model: str | None = None
-    k1: float | None = None
-    k2: float | None = None
-    k3: float | None = None
-    k4: float | None = None
-    p1: float | None = None
-    p2: float | None = None
-    distortion_params: list[float] | None = None
-
-
-@dataclass(kw_only=True)
-class _Frame(_Lens):
-    file_path: str
-    transform_matrix: list[_Row]
-    depth_file_path: str | None = None
-
-
-@dataclass(kw_only=True)
-class _Transforms(_Lens):
-    frames: list[_Frame]
-    applied_transform: list[_Row] | None = None
-    applied_scale: float = 1.0
+MAX_LEAN_DEGREES = 10
 
 
 def find_captures(path: Path) -> RoomDataset | None:
@@ -72,7 +45,7 @@ def find_captures(path: Path) -> RoomDataset | None:
     for folder in folders:
         with suppress(DataError):  # A faulty boxes.json is reported when its room is opened.
             names.update(read_boxes(folder / BOXES_FILE)[1] if (folder / BOXES_FILE).is_file() else ())
-    classes = tuple(sorted(names))
+    classes = distinct_classes(names)
     findings = [_capture(folder, classes) for folder in candidates]
     entries = tuple(finding.entry for finding in findings if finding.entry)
     return RoomDataset(
@@ -81,42 +54,26 @@ def find_captures(path: Path) -> RoomDataset | None:
 
 
 def read_capture(folder: Path, classes: tuple[str, ...]) -> Room:
-    path = folder / TRANSFORMS_FILE
-    transforms = read_json(path, _Transforms, "Write it in Nerfstudio's format.")
-    if transforms.applied_transform is not None or transforms.applied_scale != 1:
-        raise DataError(
-            f"{path}: `applied_transform` or `applied_scale` marks a reconstruction, such as COLMAP's, whose scale and "
-            "up axis are unknown. Put the poses in metres with z up, then remove that key."
-        )
-    listed = transforms.frames
-    if any(len(frame.transform_matrix) not in (3, 4) for frame in listed):
-        raise DataError(f"{path}: a `transform_matrix` has neither 3 nor 4 rows. Give 4 x 4 camera-to-world matrices.")
-    present = [frame for frame in listed if _existing(folder, frame.file_path)]
-    absent = [frame.file_path for frame in listed if not _existing(folder, frame.file_path)]
-    if absent and not present:
-        raise DataError(f"{path}: none of its images is there: {such_as(absent)}. Give paths from this file's folder.")
-    poses = np.array([[*frame.transform_matrix, (0, 0, 0, 1)][:4] for frame in present]).reshape(-1, 4, 4)
-    kept, poses, lost = keep_posed(present, [frame.file_path for frame in present], poses * FLIP_Y_AND_Z, path)
-
-    lenses = np.array([_pinhole_values(frame, transforms, path) for frame in kept])
-    if len(sizes := {(int(width), int(height)) for width, height in lenses[:, 4:]}) > 1:
-        raise DataError(f"{path}: the images have {len(sizes)} sizes. Resize them, and their cameras, to one.")
-    cameras = make_cameras(poses, np.array([pinhole(*lens[:4]) for lens in lenses]), sizes.pop(), path)
-    frames = FileFrames(
-        [_resolve(folder, frame.file_path) for frame in kept],
-        [_existing(folder, frame.depth_file_path) for frame in kept],
-    )
-    if (size := frames.image_size()) != (cameras.width, cameras.height):
-        raise DataError(
-            f"{frames.color_paths[0]}: the image is {size[0]} x {size[1]}, but {TRANSFORMS_FILE} says {cameras.width} "
-            f"x {cameras.height}. Give the size and intrinsics of the images as they are stored."
-        )
-    problems = [*lacking("image file", absent, len(listed)), *lost, *frames.problems]
-    if not frames.has_depth and any(frame.depth_file_path for frame in kept):
-        problems.append(f"None of the depth files that {TRANSFORMS_FILE} names is there.")
-    boxes = _read_labels(folder / BOXES_FILE, classes)
-    origin, turns = estimate_origin(cameras), estimate_quarter_turns(cameras)
-    return Room(folder.name, classes, frames, cameras, boxes, origin, turns, problems=tuple(problems))
+    """The scale is taken to be metres unless the file gives it. Up is found unless the file gives it."""
+    transforms, files = read_transforms(folder / TRANSFORMS_FILE), CaptureFiles(folder)
+    photos, file_cameras, problems = _read_photos(transforms, files, folder / TRANSFORMS_FILE)
+    up = transforms.up or _find_up(photos, file_cameras, reconstructed=transforms.applied_transform is not None)
+    frames, cameras = photos.fitted(file_cameras, up)
+    boxes, cloud = _read_labels(folder / BOXES_FILE, classes), files.find(transforms.ply_file_path)
+    room = Room(
+        folder.name,
+        classes,
+        frames,
+        cameras,
+        boxes,
+        problems=(*problems, *_leaning(boxes, up)),
+        up=up,
+        file_cameras=file_cameras,
+        scale_is_known=False,
+        read_points=partial(_read_points, cloud) if cloud else None,
+    ).placed(metres_per_unit=transforms.metres_per_unit)
+    # A world that needs no levelling or scaling keeps to its own axes, as ARKitScenes' rooms do.
+    return replace(room, origin=estimate_origin(cameras)) if (up, room.metres_per_unit) == (Z_UP, 1) else room
 
 
 def write_capture(folder: Path, room: Room) -> None:
@@ -126,7 +83,7 @@ def write_capture(folder: Path, room: Room) -> None:
     for index, name in enumerate(room.frames.names):
         record: dict[str, object] = {}
         images = {"file_path": (f"images/{name}.jpg", encode_image(room.frames.color(index), ".jpg"))}
-        if (depth := room.frames.depth(index)) is not None:
+        if (depth := room.depth(index)) is not None:
             images["depth_file_path"] = (f"depth/{name}.png", encode_image(to_millimetres(depth), ".png"))
         for key, (relative, data) in images.items():
             (folder / relative).parent.mkdir(parents=True, exist_ok=True)
@@ -139,9 +96,13 @@ def write_capture(folder: Path, room: Room) -> None:
         (folder / BOXES_FILE).unlink(missing_ok=True)
     else:
         write_boxes(folder / BOXES_FILE, room.stored_boxes, room.classes, scores=False)
-    document = {"camera_model": "OPENCV", "w": cameras.width, "h": cameras.height, "frames": records}
+    document = {"camera_model": "OPENCV", "w": cameras.width, "h": cameras.height, "up": room.up}
+    if room.scale_is_known:
+        document["metres_per_unit"] = room.metres_per_unit
+    if room.metres_per_unit != 1:
+        document["depth_unit_scale_factor"] = 1 / MILLIMETRES_PER_METRE / room.metres_per_unit
     with atomic_path(folder / TRANSFORMS_FILE) as unfinished:
-        unfinished.write_text(json.dumps(document, indent=1), encoding="utf-8")
+        unfinished.write_text(json.dumps(document | {"frames": records}, indent=1), encoding="utf-8")
 
 
 def _capture(folder: Path, classes: tuple[str, ...]) -> Finding:
@@ -154,23 +115,71 @@ def _capture(folder: Path, classes: tuple[str, ...]) -> Finding:
     return Finding(folder.name, entry, [] if labelled else [BOXES_FILE])
 
 
-def _pinhole_values(frame: _Frame, shared: _Transforms, path: Path) -> list[float]:
-    """fl_x, fl_y, cx, cy, w and h: the frame's own where it has them, else the shared ones."""
-    lens = {
-        field.name: value
-        for level in (shared, frame)
-        for field in fields(_Lens)
-        if (value := getattr(level, field.name)) is not None
-    }
-    if (model := lens.pop("camera_model", "PINHOLE")).upper() not in PINHOLE_MODELS:
-        raise DataError(f"{path}: `camera_model` is {model}, which is not a pinhole. Convert the images to pinhole.")
-    try:
-        values = [lens.pop(key) for key in ("fl_x", "fl_y", "cx", "cy", "w", "h")]
-    except KeyError as key:
-        raise DataError(f"{path}: {frame.file_path} has no {key}. Give it in the frame, or once at the top.") from None
-    if distortion := [key for key, value in lens.items() if np.any(value)]:
-        raise DataError(f"{path}: lens distortion ({', '.join(distortion)}) is not supported. Undistort the images.")
-    return values
+def _read_photos(transforms: Transforms, files: CaptureFiles, path: Path) -> tuple[CaptureFrames, Cameras, list[str]]:
+    """The usable frames, not yet fitted to one size, their cameras as the file has them, and the problems."""
+    listed, first = transforms.frames, next(iter(transforms.frames), transforms)
+    downscale = downscale_for(first.w or transforms.w or 0, first.h or transforms.h or 0)
+    images = {frame.file_path: files.find(frame.file_path, "images", downscale) for frame in listed}
+    present = [frame for frame in listed if images[frame.file_path]]
+    absent = [frame.file_path for frame in listed if not images[frame.file_path]]
+    if absent and not present:
+        raise DataError(f"{path}: none of its images is there: {such_as(absent)}. Give paths from this file's folder.")
+    kept, poses, lost = keep_posed(present, [frame.file_path for frame in present], poses_of(present), path)
+
+    lenses = [lens_of(frame, transforms, path) for frame in kept]
+    size = lenses[0].width, lenses[0].height
+    cameras = make_cameras(
+        poses, np.array([pinhole(lens.fx, lens.fy, lens.cx, lens.cy) for lens in lenses]), size, path
+    )
+    colors = [image for frame in kept if (image := images[frame.file_path])]
+    depths = [files.find(frame.depth_file_path, "depths", downscale) for frame in kept]
+    masks = [files.find(frame.mask_path, "masks", downscale) for frame in kept]
+    stored = read_photo_size(colors[0], size)
+    shrink = max(stored) / max(size)
+    frames = CaptureFrames(colors, depths, masks, lenses, transforms.depth_unit, shrink)
+
+    problems = [*lacking("image file", absent, len(listed)), *lost, *frames.problems]
+    if not frames.has_depth and any(frame.depth_file_path for frame in kept):
+        problems.append(f"None of the depth files that {TRANSFORMS_FILE} names is there.")
+    unmasked = [frame.file_path for frame, mask in zip(kept, masks, strict=True) if frame.mask_path and not mask]
+    problems += lacking("mask file", unmasked, len(kept), "are used whole")
+    return frames, cameras, problems + _resized(colors[0], stored, size)
+
+
+def _resized(image: Path, stored: Sequence[int], size: Sequence[int]) -> list[str]:
+    if stored == size or any(image.parent.name.endswith(f"_{factor}") for factor in DOWNSCALES):
+        return []
+    sizes = f"{stored[0]} x {stored[1]}, but its camera is for {size[0]} x {size[1]}"
+    return [f"{image.name} is {sizes}. The images are taken to have been resized."]
+
+
+def _find_up(photos: CaptureFrames, file_cameras: Cameras, *, reconstructed: bool) -> Vector:
+    # A reconstruction's z is near up only by chance, so it gets the closer look.
+    if not reconstructed and held_with_z_up(file_cameras):
+        return Z_UP
+    frames, cameras = photos.fitted(file_cameras)
+    images = {}
+    for index in frames_for_edges(len(cameras)):
+        with suppress(DataError):  # A damaged frame is reported when it is used.
+            images[index] = frames.color(index)
+    return find_up(cameras, images.values(), cameras[list(images)], favour_axes=not reconstructed)
+
+
+def _leaning(boxes: Boxes | None, up: Vector) -> list[str]:
+    """The detector's boxes are upright, so others are stood up. If all lean, up is wrong."""
+    if not boxes:
+        return []
+    level = (boxes.yaw.new_tensor(up) @ boxes.rotation).abs().amax(-1)
+    if not (count := int((level < math.cos(math.radians(MAX_LEAN_DEGREES))).sum())):
+        return []
+    return [
+        f"{count} of the {len(boxes)} boxes lean away from up, which is taken to be {up_text(up)}, and are stood "
+        f"upright. If up is wrong, give `up` in {TRANSFORMS_FILE}."
+    ]
+
+
+def _read_points(path: Path) -> Float[np.ndarray, "point 3"]:
+    return read_mesh(path).vertices
 
 
 def _read_labels(path: Path, classes: tuple[str, ...]) -> Boxes | None:
@@ -178,14 +187,3 @@ def _read_labels(path: Path, classes: tuple[str, ...]) -> Boxes | None:
         return None
     boxes, names = read_boxes(path)
     return boxes.relabelled(names, classes)
-
-
-def _resolve(folder: Path, relative: str) -> Path:
-    return folder / relative.replace("\\", "/")
-
-
-def _existing(folder: Path, relative: str | None) -> Path | None:
-    with suppress(OSError):
-        if relative and (path := _resolve(folder, relative)).is_file():
-            return path
-    return None

@@ -1,5 +1,6 @@
 """Colour and depth images. OpenCV's BGR order goes no further than this module."""
 
+import io
 import struct
 import sys
 from contextlib import redirect_stdout
@@ -19,11 +20,15 @@ EXR_BACKGROUND = 65504
 """The largest half float, which Blender writes where a ray meets nothing."""
 EXR_FARTHEST = 1e4
 
+_NOT_DEPTH = "this is not a depth image. Store depth as a 16-bit grey PNG, in millimetres."
+_DAMAGED = "the image is damaged, or is neither JPEG nor PNG. Copy or download it again."
 _JPEG_OPTIONS = (
     *(cv2.IMWRITE_JPEG_QUALITY, 95),
     *(cv2.IMWRITE_JPEG_SAMPLING_FACTOR, cv2.IMWRITE_JPEG_SAMPLING_FACTOR_444),
 )
 _PNG_OPTIONS = (cv2.IMWRITE_PNG_COMPRESSION, 1)
+_REDUCED = {8: cv2.IMREAD_REDUCED_COLOR_8, 4: cv2.IMREAD_REDUCED_COLOR_4, 2: cv2.IMREAD_REDUCED_COLOR_2}
+_EXIF_ORIENTATION, _EXIF_SIDEWAYS = 0x0112, (5, 6, 7, 8)
 
 
 def decode_color(data: bytes, source: str | Path) -> UInt8[np.ndarray, "height width 3"]:
@@ -35,7 +40,7 @@ def decode_color(data: bytes, source: str | Path) -> UInt8[np.ndarray, "height w
 def decode_depth(data: bytes, source: str | Path) -> UInt16[np.ndarray, "height width"]:
     depth = _decode(data, source, cv2.IMREAD_UNCHANGED)
     if depth.dtype != np.uint16 or depth.ndim != 2:
-        raise DataError(f"{source}: this is not a depth image. Store depth as a 16-bit grey PNG, in millimetres.")
+        raise DataError(f"{source}: {_NOT_DEPTH}")
     return depth
 
 
@@ -45,6 +50,43 @@ def read_color(path: Path) -> UInt8[np.ndarray, "height width 3"]:
 
 def read_depth(path: Path) -> UInt16[np.ndarray, "height width"]:
     return decode_depth(read_bytes(path), path)
+
+
+def read_photo(path: Path, shape: tuple[int, int], long_side: int) -> UInt8[np.ndarray, "height width 3"]:
+    """RGB in the proportions of `shape`, its camera's width and height. A JPEG may shrink towards `long_side`."""
+    data = read_bytes(path)
+    size, by_exif = _photo_size(data, path, shape)
+    # JPEG decodes faster at a fraction of its size, but a last part block would shift the picture.
+    fits = [factor for factor in _REDUCED if max(size) >= factor * long_side and not any(np.mod(size, factor))]
+    flags = _REDUCED[fits[0]] if fits and data.startswith(b"\xff\xd8") else cv2.IMREAD_COLOR
+    image = _decode(data, path, flags if by_exif else flags | cv2.IMREAD_IGNORE_ORIENTATION)
+    return cv2.cvtColor(image, cv2.COLOR_BGR2RGB)
+
+
+def read_photo_size(path: Path, shape: tuple[int, int]) -> tuple[int, int]:
+    """The width and height of what `read_photo` reads, before any shrinking."""
+    return _photo_size(read_bytes(path), path, shape)[0]
+
+
+def read_mask(path: Path) -> UInt8[np.ndarray, "height width"]:
+    """0 where the pixel is to be ignored."""
+    mask = _decode(read_bytes(path), path, cv2.IMREAD_ANYDEPTH | cv2.IMREAD_IGNORE_ORIENTATION)
+    return (mask != 0).astype(np.uint8)
+
+
+def read_any_depth(path: Path) -> Float[np.ndarray, "height width"]:
+    """The numbers in a 16-bit or 32-bit image or a NumPy file, with 0 for those that are no depth."""
+    if path.suffix.lower() == ".exr":
+        return read_exr_depth(path)
+    if path.suffix.lower() == ".npy":
+        with parsing(path, "a NumPy array"):
+            depth = np.load(path, allow_pickle=False).astype(np.float32)
+        depth = depth[..., 0] if depth.shape[2:] == (1,) else depth
+    else:
+        depth = _decode(read_bytes(path), path, cv2.IMREAD_ANYDEPTH | cv2.IMREAD_IGNORE_ORIENTATION)
+    if depth.dtype == np.uint8 or depth.ndim != 2 or not depth.size:
+        raise DataError(f"{path}: {_NOT_DEPTH}")
+    return np.where(np.isfinite(depth) & (depth > 0), depth, 0).astype(np.float32)
 
 
 def read_rgba(path: Path) -> UInt8[np.ndarray, "height width 4"]:
@@ -116,11 +158,36 @@ def write_image(path: Path, image: Integer[np.ndarray, "height width *channel"])
         partial.write_bytes(encode_image(image, ".png" if path.suffix.lower() == ".png" else ".jpg"))
 
 
+def _photo_size(data: bytes, path: Path, shape: tuple[int, int]) -> tuple[tuple[int, int], bool]:
+    """The size, from the header, and whether it is that of the photo turned as its EXIF says.
+
+    Cameras describe the stored pixels, as in Nerfstudio, unless only the turned photo has their proportions.
+    """
+    from PIL import Image
+
+    def fits(width: int, height: int) -> bool:
+        return abs(width * shape[1] - height * shape[0]) <= sum(shape)  # Each side may have been rounded.
+
+    try:
+        with Image.open(io.BytesIO(data)) as image:
+            width, height = image.size
+            if fits(width, height):
+                return (width, height), False
+            if fits(height, width) and image.getexif().get(_EXIF_ORIENTATION) in _EXIF_SIDEWAYS:
+                return (height, width), True
+    except Exception as error:  # Pillow meets a damaged file with any exception at all.
+        raise DataError(f"{path}: {_DAMAGED}") from error
+    raise DataError(
+        f"{path}: the image is {width} x {height}, but its camera is for {shape[0]} x {shape[1]}. Give the size and "
+        "intrinsics of the images as they are stored."
+    )
+
+
 def _decode(data: bytes, source: str | Path, flags: int) -> np.ndarray:
     try:
         image = cv2.imdecode(np.frombuffer(data, np.uint8), flags)
     except cv2.error:
         image = None
     if image is None:
-        raise DataError(f"{source}: the image is damaged, or is neither JPEG nor PNG. Copy or download it again.")
+        raise DataError(f"{source}: {_DAMAGED}")
     return image

@@ -2,11 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from unicodedata import normalize
 
 import numpy as np
 import torch
 from jaxtyping import Bool, Float, Int
 from torch import Tensor
+
+from nerfdets_ns.geometry.similarity import scale_of
 
 MIN_UNION = 1e-6
 
@@ -60,14 +63,30 @@ class Boxes:
     def volume(self) -> Float[Tensor, " box"]:
         return self.size[:, 0] * self.size[:, 1] * self.size[:, 2]
 
-    def corners(self) -> Float[Tensor, "box 8 3"]:
-        local = self.size.new_tensor(CORNER_SIGNS) * self.size[:, None] / 2
+    @property
+    def rotation(self) -> Float[Tensor, "box 3 3"]:
+        """From box to world: its columns are the box's axes."""
+        return turn(torch.eye(3).to(self.yaw), self.yaw[:, None]).mT
+
+    def at(self, local: Float[Tensor, "box point 3"]) -> Float[Tensor, "box point 3"]:
+        """The world's points for offsets from each centre along the box's own axes."""
         return self.center[:, None] + turn(local, self.yaw[:, None])
 
+    def corners(self) -> Float[Tensor, "box 8 3"]:
+        return self.at(self.size.new_tensor(CORNER_SIGNS) * self.size[:, None] / 2)
+
     def moved(self, new_from_old: Float[Tensor, "4 4"]) -> "Boxes":
-        """By a turn about z and a shift."""
+        """By a similarity. One that does not keep z up gives `TiltedBoxes`."""
+        if new_from_old[:2, 2].abs().max() >= 1e-9 * new_from_old[2, 2]:
+            return self.tilted(torch.eye(3).to(self.yaw).expand(len(self), 3, 3)).moved(new_from_old)
         yaw = self.yaw + torch.atan2(new_from_old[1, 0], new_from_old[0, 0])
-        return replace(self, center=moved(self.center, new_from_old), yaw=yaw)
+        return replace(self, center=moved(self.center, new_from_old), size=self.size * scale_of(new_from_old), yaw=yaw)
+
+    def tilted(self, tilt: Float[Tensor, "box 3 3"]) -> "TiltedBoxes":
+        return TiltedBoxes(self.center, self.size, self.yaw, self.label, self.score, tilt)
+
+    def upright(self) -> "Boxes":
+        return self
 
     def mirrored(self) -> "Boxes":
         """The boxes of a world mirrored in x."""
@@ -75,9 +94,54 @@ class Boxes:
 
     def relabelled(self, old_names: Sequence[str], new_names: Sequence[str]) -> "Boxes":
         """The same boxes with labels that index `new_names`, less those whose class is not among them."""
-        new_index = self.label.new_tensor([new_names.index(name) if name in new_names else -1 for name in old_names])
-        label = new_index[self.label]
+        places = {class_key(name): index for index, name in reversed(list(enumerate(new_names)))}
+        label = self.label.new_tensor([places.get(class_key(name), -1) for name in old_names])[self.label]
         return replace(self, label=label)[label >= 0]
+
+
+@dataclass(frozen=True)
+class TiltedBoxes(Boxes):
+    """Boxes as a file has them in a world whose up is not +z. Level them and take `upright` before comparing any."""
+
+    tilt: Float[Tensor, "box 3 3"]
+    """A rotation about the box's centre, after its yaw."""
+
+    def __getitem__(self, boxes: slice | Tensor) -> "Boxes":
+        return super().__getitem__(boxes).tilted(self.tilt[boxes])
+
+    def to(self, target: torch.device | str | torch.dtype) -> "Boxes":
+        return super().to(target).tilted(self.tilt.to(target))
+
+    @property
+    def rotation(self) -> Float[Tensor, "box 3 3"]:
+        return self.tilt @ super().rotation
+
+    def at(self, local: Float[Tensor, "box point 3"]) -> Float[Tensor, "box point 3"]:
+        return self.center[:, None] + local @ self.rotation.mT
+
+    def moved(self, new_from_old: Float[Tensor, "4 4"]) -> "Boxes":
+        scale = scale_of(new_from_old)
+        tilt = new_from_old[:3, :3] / scale @ self.tilt.to(new_from_old)
+        return replace(self, center=moved(self.center, new_from_old), size=self.size * scale, tilt=tilt)
+
+    def upright(self) -> Boxes:
+        """Each box stood on whichever of its faces is most nearly level."""
+        rotation = self.rotation
+        order = (rotation[:, 2].abs().argmax(-1, keepdim=True) + self.label.new_tensor([1, 2, 3])) % 3
+        x, y, _ = rotation.take_along_dim(order[:, None, :1], dim=2)[..., 0].unbind(-1)
+        return Boxes(self.center, self.size.gather(1, order), torch.atan2(y, x), self.label, self.score)
+
+
+def shared_axis(*groups: Boxes) -> Float[Tensor, "3"]:
+    """The axis of the first box that all the boxes come closest to sharing. There must be a box."""
+    rotations = torch.cat([boxes.rotation for boxes in groups])
+    candidates = rotations[0].T.flip(0)
+    return candidates[(candidates @ rotations).abs().amax(-1).sum(0).argmax()]
+
+
+def class_key(name: str) -> str:
+    """The same for names that differ only in letter case, Unicode form or surrounding spaces: they are one class."""
+    return normalize("NFKC", normalize("NFKC", name).casefold()).strip()
 
 
 def moved(points: Float[Tensor, "point 3"], new_from_old: Float[Tensor, "4 4"]) -> Float[Tensor, "point 3"]:

@@ -8,6 +8,8 @@ from einops import einsum
 from jaxtyping import Bool, Float, Int
 from torch import Tensor
 
+from nerfdets_ns.geometry.similarity import scale_of
+
 MIN_DEPTH_METRES = 1e-6
 SIGHT_METRES = 4.0
 
@@ -51,7 +53,10 @@ class Cameras:
         return replace(self, world_from_camera=poses)
 
     def moved(self, new_from_old: Float[Tensor, "4 4"]) -> "Cameras":
-        return replace(self, world_from_camera=new_from_old @ self.world_from_camera)
+        """By a similarity. The poses stay rigid."""
+        poses = new_from_old @ self.world_from_camera
+        poses[:, :3, :3] /= scale_of(new_from_old)
+        return replace(self, world_from_camera=poses)
 
     def scaled(self, factor: float) -> "Cameras":
         """The cameras of a world that is `factor` times as large."""

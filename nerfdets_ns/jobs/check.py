@@ -5,6 +5,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 
 from nerfdets_ns.data.frames import spread_evenly
@@ -23,6 +24,7 @@ from nerfdets_ns.viz.display import annotated
 
 Record = dict[str, Any]
 MAX_DRAWN_SIDE = 800
+MAX_WALK_OVER_DEPTH = 200
 PROBED_FRAMES = 3
 """They include the last, which an unfinished copy most often spoils. If all fail, the scene counts as unusable."""
 
@@ -62,6 +64,8 @@ def _unread(entry: Entry, dataset: Dataset) -> Record:
         "frames": 0,
         "has_depth": False,
         "quarter_turns": 0,
+        "up": None,
+        "metres_per_unit": None,
         "image_size": None,
         "intrinsics": None,
         "world_from_camera": [],
@@ -132,13 +136,15 @@ def _check_room(out: Path | str | None, entry: RoomEntry) -> Record:
             write_frames(Path(out) / room.id / "true_boxes", room, truth, room.classes, scores=False)
     except DataError as error:
         return {"problems": [str(error)]}
-    cameras, boxes = room.stored_cameras, room.stored_boxes
+    cameras, boxes = room.file_cameras or room.stored_cameras, room.stored_boxes
     return {
         **_camera_record(cameras.reframed(cameras.width, cameras.height, shift=-room.pixel_shift)),
         "has_depth": room.frames.has_depth,
         "quarter_turns": room.quarter_turns,
+        "up": list(room.up),
+        "metres_per_unit": room.metres_per_unit if room.scale_is_known else None,
         "boxes": [] if boxes is None else box_records(boxes, room.classes, scores=False),
-        "problems": [*room.problems, *faults, *_unseen_boxes(room)],
+        "problems": [*room.problems, *faults, *([] if faults else _depth_in_other_units(room)), *_unseen_boxes(room)],
     }
 
 
@@ -157,6 +163,18 @@ def _faulty_frames(room: Room) -> list[str]:
                 f"{cameras.width} x {cameras.height}."
             )
     return problems
+
+
+def _depth_in_other_units(room: Room) -> list[str]:
+    """Poses in millimetres make a sensor's depth a thousand times too short."""
+    depth = room.frames.depth(0) if room.file_cameras else None
+    if depth is None or not depth.any():
+        return []
+    positions = room.stored_cameras.positions
+    usual, walk = float(np.median(depth[depth > 0])), float((positions - positions[0]).norm(dim=-1).median())
+    problem = f"Depth is about {usual:.3g} units, but the cameras are about {walk:.3g} apart."
+    remedy = "Give `metres_per_unit` or `depth_unit_scale_factor` in transforms.json."
+    return [f"{problem} {remedy}"] if walk > MAX_WALK_OVER_DEPTH * usual else []
 
 
 def _unseen_boxes(room: Room) -> list[str]:

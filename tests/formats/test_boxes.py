@@ -19,6 +19,12 @@ def test_boxes_read_back_exactly(tmp_path, count, scores):
     assert scores or (copy.score == 1).all()
 
 
+def test_a_rotation_is_w_x_y_z_from_box_to_world(tmp_path):
+    boxes, names = read_boxes(put(tmp_path / "a.json", f'{{"boxes": [{{{BOX}, "rotation": [0.5, 0.5, 0.5, 0.5]}}]}}'))
+    assert boxes.corners()[0].amax(0).tolist() == pytest.approx([1.5, 1.5, 3])
+    assert box_records(boxes, names, scores=False)[0]["rotation"] == pytest.approx([0.5] * 4)
+
+
 def test_version_yaw_and_score_may_be_absent(tmp_path):
     boxes, _ = read_boxes(put(tmp_path / "boxes.json", f'\ufeff{{"boxes": [{{{BOX}}}]}}'))
     assert (boxes.yaw.item(), boxes.score.item()) == (0, 1)
@@ -33,7 +39,9 @@ def test_version_yaw_and_score_may_be_absent(tmp_path):
         '"yaw": NaN',
         '"score": -Infinity',
         '"label": " "',
-        '"rotation": [1, 0, 0, 0]',
+        '"rotation": [0, 0, 0, 0]',
+        '"rotation": [1, 0, 0]',
+        '"rotation": [1, 0, 0, 0], "yaw": 1',
     ],
 )
 def test_a_faulty_box_is_named_by_file_and_place(tmp_path, fault):

@@ -34,7 +34,7 @@ def test_an_interrupted_write_leaves_no_capture(tmp_path):
 def test_all_rooms_share_the_sorted_union_of_classes(tmp_path):
     w.write_transforms(tmp_path, "a")
     bed = {"label": "bed", "center": [0, 0, 0], "size": [1, 1, 1]}
-    w.put(w.write_transforms(tmp_path, "b") / "boxes.json", {"boxes": [bed]})
+    w.put(w.write_transforms(tmp_path, "b") / "boxes.json", {"boxes": [bed, bed | {"label": "SOFA "}]})
     w.put(w.write_transforms(tmp_path, "c") / "boxes.json", "{")
     dataset = open_scenes(tmp_path)
     assert dataset.classes == ("bed", "chair", "sofa") and dataset.oriented
@@ -64,12 +64,11 @@ def test_frame_names_are_distinct(tmp_path):
 @pytest.mark.parametrize(
     ("shared", "own", "message"),
     [
-        ({"k1": 0.1}, {}, "distortion"),
-        ({}, {"distortion_params": [0, 0.1]}, "distortion"),
-        ({"camera_model": "OPENCV_FISHEYE"}, {}, "OPENCV_FISHEYE"),
-        ({}, {"w": 64}, "2 sizes"),
+        ({}, {"distortion_params": [0.1] * 12}, "distortion_params"),
+        ({"camera_model": "EQUIRECTANGULAR"}, {}, "EQUIRECTANGULAR"),
         ({"w": 64}, {}, "the image is 32 x 24"),
-        ({"applied_transform": [[0, 1, 0, 0]] * 3}, {}, "scale"),
+        ({"metres_per_unit": 0}, {}, "metres_per_unit"),
+        ({"up": [0, 0, 0]}, {}, "`up`"),
         ({"fl_y": None}, {}, "fl_y"),
         ({"fl_y": 0}, {}, "focal"),
         ({"frames": []}, {}, "no frame"),
