@@ -12,6 +12,8 @@ from nerfdets_ns.geometry.placement import estimate_quarter_turns
 from nerfdets_ns.geometry.similarity import Vector
 
 SNAP_DEGREES = 3.0
+ONE_FRAME_SNAP_DEGREES = 9.0
+"""A few frames fix up less well, so they take more to move it off an axis."""
 AXES = np.array([[0, 0, 1], [0, 0, -1], [0, 1, 0], [0, -1, 0], [1, 0, 0], [-1, 0, 0]], dtype=np.float64)
 DIRECTIONS, SHORTLIST = 2000, 200
 MAX_CAMERAS, MAX_EDGES = 200, 2000
@@ -56,7 +58,8 @@ def find_up(
     best = likely[(odds[likely] + _edge_odds(directions[likely], planes)).argmax()]
     up = _refined(directions[best], poses, planes)
     nearest = AXES[(AXES @ up).argmax()]
-    x, y, z = (nearest if nearest @ up > math.cos(math.radians(SNAP_DEGREES)) else up).tolist()
+    snap = max(SNAP_DEGREES, favour_axes * ONE_FRAME_SNAP_DEGREES / math.sqrt(len(poses)))
+    x, y, z = (nearest if nearest @ up > math.cos(math.radians(snap)) else up).tolist()
     return x, y, z
 
 
