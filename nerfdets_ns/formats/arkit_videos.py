@@ -4,6 +4,7 @@ import re
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float, Int
@@ -27,6 +28,13 @@ NAME_TOLERANCE_SECONDS = 0.0015
 """The files of one frame may be named a millisecond apart."""
 MAX_MAGNITUDE = 1e12
 """No time, angle or position in a sound trajectory comes near it."""
+
+
+class _Lens(NamedTuple):
+    intrinsics: Float[np.ndarray, "3 3"]
+    """For the images as stored, with our pixel centres."""
+    size: tuple[int, int]
+    """Of the images that the file was written for."""
 
 
 @dataclass
@@ -110,23 +118,37 @@ def _read_footage(folder: Path) -> Footage:
     height, width, _ = read_color(images[next(iter(pose_of))]).shape
     pincams = _files_at(folder / INTRINSICS, "pincam", list(pose_of))
     lenses = {time: _read_pincam(path, width, height) for time, path in zip(pose_of, pincams, strict=True)}
-    kept = [time for time, lens in lenses.items() if lens is not None]
-    if not kept:
-        raise DataError(f"{folder / INTRINSICS}: no .pincam fits a posed image of {width} x {height}. {FETCH_AGAIN}")
-    problems += lacking("valid .pincam", [images[time].name for time in lenses if lenses[time] is None], len(images))
+    valid = {time: lens for time, lens in lenses.items() if lens is not None}
+    if not valid:
+        raise DataError(
+            f"{folder / INTRINSICS}: the .pincam of every posed image is absent, empty, damaged or for another shape "
+            f"than {width} x {height}. {FETCH_AGAIN}"
+        )
+    problems += lacking("valid .pincam", [images[time].name for time in lenses if time not in valid], len(images))
+    if sizes := {lens.size for lens in valid.values()} - {(width, height)}:
+        problems.append("The images were resized from {} x {}; the intrinsics now match.".format(*min(sizes)))
 
-    frames = FileFrames([images[time] for time in kept], _files_at(folder / DEPTH, "png", kept))
-    world_from_camera, intrinsics = np.array([pose_of[time] for time in kept]), np.array([lenses[t] for t in kept])
-    cameras = make_cameras(world_from_camera, intrinsics, (width, height), folder, pixel_shift=HALF_PIXEL)
+    frames = FileFrames([images[time] for time in valid], _files_at(folder / DEPTH, "png", list(valid)))
+    world_from_camera = np.array([pose_of[time] for time in valid])
+    intrinsics = np.array([lens.intrinsics for lens in valid.values()])
+    cameras = make_cameras(world_from_camera, intrinsics, (width, height), folder)
     return Footage(frames, cameras, problems + frames.problems)
 
 
-def _read_pincam(path: Path | None, width: int, height: int) -> Float[np.ndarray, "3 3"] | None:
-    """None where the file is absent, empty, damaged or for another image size."""
-    with suppress(DataError):
-        if path and tuple((numbers := parse_numbers(read_text(path), 6, path))[:2]) == (width, height):
-            return intrinsics if is_pinhole(intrinsics := pinhole(*numbers[2:])) else None
-    return None
+def _read_pincam(path: Path | None, width: int, height: int) -> _Lens | None:
+    """None where the file is absent, empty or damaged, or for an image of another shape: one turned or cropped."""
+    if path is None:
+        return None
+    try:
+        its_width, its_height, fx, fy, cx, cy = numbers = parse_numbers(read_text(path), 6, path)
+    except DataError:
+        return None
+    if not (np.abs(numbers) < MAX_MAGNITUDE).all() or min(its_width, its_height) < 1:
+        return None
+    scales = [width / its_width, height / its_height, 1]
+    intrinsics = np.diag(scales) @ pinhole(fx, fy, cx + HALF_PIXEL, cy + HALF_PIXEL)
+    same_shape = abs(its_height * scales[0] - height) <= 1
+    return _Lens(intrinsics, (int(its_width), int(its_height))) if same_shape and is_pinhole(intrinsics) else None
 
 
 def _files_at(folder: Path, suffix: str, times: list[float]) -> list[Path | None]:

@@ -9,6 +9,7 @@ import torch
 from jaxtyping import Float
 
 from nerfdets_ns.formats.frames import HALF_PIXEL, FileFrames, Footage, is_rigid, keep_posed, lacking, make_cameras
+from nerfdets_ns.formats.placement import estimate_origin
 from nerfdets_ns.formats.reading import FETCH_AGAIN, numbered_files, parse_numbers, read_matrix, read_text
 from nerfdets_ns.formats.scannet_labels import CLASSES, MeshLabels, read_mesh_boxes
 from nerfdets_ns.formats.sens import read_sens
@@ -20,6 +21,7 @@ EXPORT_PARTS = ("color", "pose", "intrinsic/intrinsic_color.txt")
 EXPORT_DEPTH = "depth"
 MAX_CENTRE_OFFSET = 0.1
 """How far from the middle of its image a principal point may lie, as a fraction of the image."""
+USUAL_CENTRE_OFFSET = 0.04
 
 
 @dataclass(frozen=True)
@@ -70,20 +72,18 @@ def aligned_room(
     boxes: Boxes | None,
     problems: Sequence[str] = (),
 ) -> Room:
-    """The room in the axis-aligned world, which `boxes` are in already. It is not centred, as in the papers."""
-    cameras = footage.cameras
+    """The room in the axis-aligned world, which `boxes` are in already. There it stays, as in the papers."""
+    cameras, problems = footage.cameras, (*footage.problems, *problems)
+    room = Room(name, CLASSES, footage.frames, cameras, boxes, pixel_shift=HALF_PIXEL, fixed_grid=True)
     if alignment is not None:
-        cameras = replace(cameras, world_from_camera=torch.tensor(alignment) @ cameras.world_from_camera)
-    return Room(
-        name,
-        CLASSES,
-        footage.frames,
-        cameras,
-        boxes,
-        pixel_shift=HALF_PIXEL,
-        fixed_grid=True,
-        problems=(*footage.problems, *problems),
+        return replace(room, stored_cameras=cameras.moved(torch.tensor(alignment)), problems=problems)
+    # A scan's own origin need not be near its middle, and the papers' grid would then miss most of the room.
+    unaligned = (
+        "There is no axis alignment, so the room is placed by its cameras and boxes are in the scan's own world."
     )
+    # True boxes lie along the scan's axes, and turning the room would give them a yaw that ScanNet's heads lack.
+    turned = boxes is None
+    return replace(room, origin=estimate_origin(cameras), fixed_grid=not turned, problems=(*problems, unaligned))
 
 
 def read_poses(paths: dict[float, Path]) -> dict[float, Float[np.ndarray, "4 4"]]:
@@ -119,11 +119,14 @@ def exported_footage(
 
     calibrated = min(size, info.color_size or size, key=centre_offset)
     cameras = make_cameras(matched, intrinsics, calibrated, folder, pixel_shift=HALF_PIXEL).resized(*size)
-    if calibrated != info.color_size and centre_offset(calibrated) > MAX_CENTRE_OFFSET:
-        raise DataError(
-            f"{folder}: the intrinsics are not those of {size[0]} x {size[1]} images, so the frames seem to have been "
+    if calibrated != info.color_size and centre_offset(calibrated) > USUAL_CENTRE_OFFSET:
+        doubt = (
+            f"principal point is off the centre of {size[0]} x {size[1]} images, so the frames seem to have been "
             f"resized. Scale the intrinsics to match, or put the scan's {folder.name}.txt in this folder."
         )
+        if centre_offset(calibrated) > MAX_CENTRE_OFFSET:
+            raise DataError(f"{folder}: the {doubt}")
+        problems.append(f"The {doubt}")
     if calibrated != size:
         problems.append(f"The images were resized from {calibrated[0]} x {calibrated[1]}; the intrinsics now match.")
     return Footage(frames, cameras, problems + frames.problems)

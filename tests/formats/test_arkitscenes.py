@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 from nerfdets_ns.formats.layouts import open_scenes
 from nerfdets_ns.messages import DataError
 from tests.formats import writers as w
-from tests.formats.laws import assert_has_frames, assert_is_the_room, only_room, says, splits_of
+from tests.formats.laws import HALF_PIXEL, assert_has_frames, assert_is_the_room, only_room, says, splits_of
 
 
 def file_of(folder, part, frame):
@@ -53,6 +53,19 @@ def test_a_pincam_may_be_named_a_millisecond_off(tmp_path):
     path = file_of(w.write_video(tmp_path), "lowres_wide_intrinsics", 5)
     path.rename(path.with_name("41000001_99.999.pincam"))
     assert_is_the_room(only_room(tmp_path))
+
+
+def test_resized_images_get_matching_intrinsics_unless_their_shape_changed(tmp_path):
+    images = list(w.write_video(tmp_path).glob("*/lowres_wide/*"))
+    for path in images:
+        w.put(path, w.color(0, (16, 12)))
+    room = only_room(tmp_path)
+    assert_allclose(room.stored_cameras.intrinsics[0], np.diag([0.5, 0.5, 1]) @ (w.INTRINSICS + HALF_PIXEL))
+    assert says(room, "resized from 32 x 24")
+    for path in images:
+        w.put(path, w.color(0, (24, 32)))
+    with pytest.raises(DataError, match=r"41000001.*another shape than 24 x 32"):
+        only_room(tmp_path)
 
 
 def test_a_partial_video_gives_its_complete_frames(tmp_path):

@@ -80,6 +80,25 @@ def test_a_resized_export_of_unknown_first_size_is_refused(tmp_path):
         only_room(tmp_path)
 
 
+def test_a_slightly_resized_export_of_unknown_first_size_is_reported(tmp_path):
+    (w.write_export(tmp_path, size=(28, 21)) / f"{A}.txt").unlink()
+    assert says(only_room(tmp_path), "28 x 21", "resized", f"{A}.txt")
+
+
+def test_a_scan_without_alignment_is_placed_by_its_cameras_and_keeps_its_world(tmp_path):
+    poses = w.rigid([0, 0, 0], [7, 5, 0]) @ w.POSES
+    w.put(tmp_path / f"scans_test/{B}/{B}.sens", w.sens_bytes(poses))
+    room = only_room(tmp_path)
+    assert_allclose(room.stored_cameras.world_from_camera, poses, atol=1e-5)
+    assert room.cameras.positions[:, :2].abs().max() < 1 and not room.fixed_grid and says(room, "no axis alignment")
+
+
+def test_boxes_without_alignment_stay_on_the_scans_axes(tmp_path):
+    w.put(w.write_raw(tmp_path) / f"{A}.txt", "colorWidth = 32")
+    room = only_room(tmp_path)
+    assert room.boxes.yaw.tolist() == [0, 0] and room.cameras.positions[:, :2].abs().max() < 1
+
+
 @pytest.mark.parametrize("file", [".txt", "_vh_clean_2.ply", ".segs.json", ".aggregation.json", ".tsv"])
 def test_a_scan_that_lacks_a_label_file_is_unlabelled_and_says_which(tmp_path, file):
     w.write_raw(tmp_path)
