@@ -1,18 +1,19 @@
 """The dataparser of objects."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from functools import partial
 
-from nerfstudio.data.dataparsers.base_dataparser import DataparserOutputs
+import torch
 from nerfstudio.plugins.registry_dataparser import DataParserSpecification
 
 from nerfdets_ns.data.cache import cache_key, default_cache_folder
+from nerfdets_ns.data.frames import spread_evenly
 from nerfdets_ns.data.objects import load_shots
-from nerfdets_ns.dataparsers.cameras import to_nerfstudio
-from nerfdets_ns.dataparsers.scenes import ScenesDataParser, ScenesDataParserConfig, frames_of_split
+from nerfdets_ns.dataparsers.outputs import OneScene, Photos, split_frames
+from nerfdets_ns.dataparsers.scenes import ScenesDataParser, ScenesDataParserConfig
 from nerfdets_ns.dataset import ObjectEntry
-from nerfdets_ns.formats.images import write_image
 from nerfdets_ns.formats.layouts import open_objects
+from nerfdets_ns.scene import Shots
 
 
 @dataclass
@@ -32,20 +33,21 @@ class ObjectsDataParser(ScenesDataParser[ObjectEntry]):
         super().__init__(config)
         self.dataset = open_objects(config.data)
 
-    def _generate_dataparser_outputs(self, split: str = "train", **options: Any) -> DataparserOutputs:
-        """The images, composited on black, go to the cache."""
-        entry = self.chosen_scene(self.dataset.entries[0], options.get("scene"))
-        obj = entry.open()
-        cameras, folder = obj.cameras(obj.shots), default_cache_folder() / cache_key((entry.folder,))
-        frames = frames_of_split(list(range(len(cameras))), split)
-        files = [folder / f"{frame:06d}.png" for frame in frames]
-        for frame, file in zip(frames, files, strict=True):
-            if not file.exists():
-                (image,) = load_shots(obj, obj.shots, [frame], max(cameras.width, cameras.height), depth=False).images
-                write_image(file, image.permute(1, 2, 0).numpy())
-        return DataparserOutputs(
-            files, to_nerfstudio(cameras[frames]), metadata={"scene": obj.id}, dataparser_scale=obj.scale
-        )
+    def _one_scene(self, entry: ObjectEntry) -> OneScene:
+        obj, folder = entry.open(), default_cache_folder() / cache_key((entry.folder,))
+
+        def photos(shots: Shots, name: str, frames: list[int] | None = None) -> Photos:
+            frames = frames or spread_evenly(len(shots.names), self.config.max_frames)
+            return Photos(frames, obj.cameras(shots)[frames], partial(load_shots, obj, shots), folder / name, ".png")
+
+        if obj.test_shots is not None and obj.test_shots.frames is not None:
+            train, held_out = photos(obj.shots, "shots"), photos(obj.test_shots, "test_shots")
+        else:
+            splits = split_frames(len(obj.shots.names), self.config.max_frames)
+            train, held_out = (photos(obj.shots, "shots", frames) for frames in splits)
+        data_from_object = torch.tensor([*[1 / obj.scale] * 3, 1], dtype=torch.float64).diag()
+        seeds = [train.depth_points] if obj.shots.frames is not None and obj.shots.frames.has_depth else []
+        return OneScene(obj.id, train, held_out, data_from_object, torch.zeros(3), seeds, obj.problems)
 
 
 omniobject3d = DataParserSpecification(OmniObject3DDataParserConfig(), OmniObject3DDataParserConfig.__doc__)

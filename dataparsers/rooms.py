@@ -1,22 +1,18 @@
 """The dataparsers of rooms."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from typing import ClassVar
 
-import torch
-from nerfstudio.data.dataparsers.base_dataparser import DataparserOutputs
-from nerfstudio.data.scene_box import SceneBox
 from nerfstudio.plugins.registry_dataparser import DataParserSpecification
 
 from nerfdets_ns.data.cache import cache_key, default_cache_folder
-from nerfdets_ns.data.frames import ImageSize, load_views, spread_evenly
-from nerfdets_ns.dataparsers.cameras import to_nerfstudio
-from nerfdets_ns.dataparsers.scenes import ScenesDataParser, ScenesDataParserConfig, frames_of_split
+from nerfdets_ns.data.frames import ImageSize, load_views
+from nerfdets_ns.dataparsers.outputs import OneScene, Photos, split_frames
+from nerfdets_ns.dataparsers.scenes import ScenesDataParser, ScenesDataParserConfig
 from nerfdets_ns.dataset import RoomDataset, RoomEntry
-from nerfdets_ns.formats.images import write_image
 from nerfdets_ns.formats.layouts import Layout, open_scenes
-
-MAX_FRAMES = 300
+from nerfdets_ns.scene import Views
 
 
 @dataclass
@@ -55,26 +51,19 @@ class RoomsDataParser(ScenesDataParser[RoomEntry]):
         super().__init__(config)
         self.dataset = open_scenes(config.data, config.layout)
 
-    def _generate_dataparser_outputs(self, split: str = "train", **options: Any) -> DataparserOutputs:
-        """Nerfstudio reads image files, so upright ones go to the cache."""
-        entry = self.chosen_scene(self.dataset.entries[0], options.get("scene"))
+    def _one_scene(self, entry: RoomEntry) -> OneScene:
         room = entry.open()
-        frames = frames_of_split(spread_evenly(len(room.cameras), MAX_FRAMES), split)
-        short_side, long_side = sorted((room.cameras.width, room.cameras.height))
-        folder = default_cache_folder() / cache_key(entry.sources)
-        files = [folder / f"{frame:06d}.jpg" for frame in frames]
-        for frame, file in zip(frames, files, strict=True):
-            if not file.exists():
-                (image,) = load_views(room, [frame], ImageSize(long_side, short_side)).images
-                write_image(file, image.permute(1, 2, 0).numpy())
+        folder = default_cache_folder() / cache_key(entry.sources) / f"turned_{room.quarter_turns}"
+
+        def load(frames: Sequence[int], max_side: int) -> Views:
+            side = min(max_side, max(room.cameras.width, room.cameras.height))
+            return load_views(room, frames, ImageSize(side, side))
+
+        splits = split_frames(len(room.cameras), self.config.max_frames)
+        train, held_out = (Photos(frames, room.cameras[frames], load, folder, ".jpg") for frames in splits)
         low, high = room.cameras.positions.aminmax(dim=0)
-        return DataparserOutputs(
-            image_filenames=files,
-            cameras=to_nerfstudio(room.cameras[frames]),
-            scene_box=SceneBox(torch.stack([low - 2, high + 2])),
-            metadata={"scene": room.id, "classes": room.classes, "boxes": room.boxes},
-            dataparser_transform=room.data_from_room.inverse()[:3].float(),
-        )
+        seeds = [train.depth_points] if room.frames.has_depth else []
+        return OneScene(room.id, train, held_out, room.data_from_room, (low + high) / 2, seeds, room.problems)
 
 
 scannetv2, arkitscenes, captures = (

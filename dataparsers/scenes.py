@@ -1,13 +1,18 @@
 """What all our dataparsers share. Nerfstudio imports them while its data managers are half loaded: use none here."""
 
+import logging
+from abc import abstractmethod
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Generic
+from typing import Any, Generic
 
-from nerfstudio.data.dataparsers.base_dataparser import DataParser, DataParserConfig
+from nerfstudio.data.dataparsers.base_dataparser import DataParser, DataParserConfig, DataparserOutputs
 
+from nerfdets_ns.dataparsers.outputs import OneScene
 from nerfdets_ns.dataset import AnyEntry, Dataset, SplitChoice
-from nerfdets_ns.messages import DataError
+from nerfdets_ns.messages import DataError, require_settings
+
+log = logging.getLogger(__name__)
 
 
 @dataclass
@@ -19,7 +24,12 @@ class ScenesDataParserConfig(DataParserConfig):
     eval_split: SplitChoice = "val"
     """The scenes to score."""
     scene: str | None = None
-    """The scene that the viewer opens on and ns-render shows. By default, the first that is scored."""
+    """The scene that the viewer opens on and ns-render shows: by default, the first that is scored. For Nerfstudio's
+    own methods, the one scene that they learn: by default, the first."""
+    max_frames: int = 300
+    """For Nerfstudio's own methods: the most frames to use, evenly spread."""
+    max_image_side: int = 1600
+    """For Nerfstudio's own methods: larger images are shrunk to this."""
 
 
 class ScenesDataParser(DataParser, Generic[AnyEntry]):
@@ -27,6 +37,10 @@ class ScenesDataParser(DataParser, Generic[AnyEntry]):
 
     config: ScenesDataParserConfig
     dataset: Dataset[AnyEntry]
+
+    def __init__(self, config: ScenesDataParserConfig) -> None:
+        super().__init__(config)
+        self._opened: dict[str | None, OneScene] = {}
 
     def training_entries(self) -> list[AnyEntry]:
         split = self.config.train_split
@@ -43,8 +57,19 @@ class ScenesDataParser(DataParser, Generic[AnyEntry]):
                 return entry
         raise DataError(f"{self.dataset.path} has no scene {wanted}. `nerfdets check` lists its scenes.")
 
+    def _generate_dataparser_outputs(self, split: str = "train", **options: Any) -> DataparserOutputs:
+        config, entries = self.config, self.dataset.entries
+        require_settings(
+            {"max-frames and max-image-side must be above 0": min(config.max_frames, config.max_image_side) > 0}
+        )
+        if (wanted := options.get("scene") or config.scene) not in self._opened:
+            entry = self.chosen_scene(entries[0], wanted)
+            if wanted is None and len(entries) > 1:
+                log.warning("Using %s, the first of %d scenes. Choose another with --scene.", entry.id, len(entries))
+            self._opened[wanted] = self._one_scene(entry)
+            for problem in self._opened[wanted].problems:
+                log.warning("%s: %s", entry.id, problem)
+        return self._opened[wanted].outputs(split, config.max_image_side)
 
-def frames_of_split(frames: list[int], split: str) -> list[int]:
-    """For methods that learn one scene: every tenth frame is for evaluation."""
-    held_out = frames[5::10] or frames[-1:]
-    return ([frame for frame in frames if frame not in held_out] or frames) if split == "train" else held_out
+    @abstractmethod
+    def _one_scene(self, entry: AnyEntry) -> OneScene: ...

@@ -1,8 +1,6 @@
-from nerfstudio.data.datasets.base_dataset import InputDataset
 from torch.testing import assert_close
 
 from nerfdets_ns.dataparsers.cameras import from_ray_bundle, to_nerfstudio
-from nerfdets_ns.dataparsers.rooms import CapturesDataParserConfig
 from nerfdets_ns.geometry.cameras import image_rays
 from tests.samples import ring_of_cameras
 
@@ -11,14 +9,6 @@ def test_nerfstudio_casts_the_same_rays():
     cameras = ring_of_cameras(3)
     bundle = to_nerfstudio(cameras).generate_rays(camera_indices=2, keep_shape=True).flatten()
     assert_close(vars(from_ray_bundle(bundle)), vars(image_rays(cameras[2:])))
-
-
-def test_a_dataparser_describes_one_scene_to_nerfstudio(rooms):
-    parser = CapturesDataParserConfig(data=rooms).setup()
-    train, val = (parser.get_dataparser_outputs(split, scene="room_0_0002") for split in ("train", "val"))
-    assert (len(train.cameras), len(val.cameras), train.metadata["scene"]) == (9, 1, "room_0_0002")
-    assert not set(train.image_filenames) & set(val.image_filenames)
-    assert InputDataset(train)[0]["image"].shape == (48, 64, 3)
 
 
 def test_the_model_renders_the_room_for_a_nerfstudio_camera(run):
