@@ -7,6 +7,7 @@ import pytest
 
 from nerfdets_ns.data.batches import RoomBatches
 from nerfdets_ns.data.cache import FrameCache
+from nerfdets_ns.data.sight import warn_of_unseen_boxes
 from nerfdets_ns.detection.storage import save_detector
 from nerfdets_ns.formats.layouts import open_scenes
 from nerfdets_ns.jobs.check import check
@@ -152,3 +153,13 @@ def test_a_video_without_a_trajectory_is_named(tmp_path, weights, caplog):
     shutil.rmtree(root / "3dod/Training/whole")
     with pytest.raises(DataError, match=message):
         check(root)
+
+
+def test_cameras_in_the_wrong_convention_are_named_once(tmp_path, caplog):
+    folder = w.write_raw(tmp_path / "data", SCENE, poses=w.SCAN_POSES * [1, -1, -1, 1])
+    message = "No camera sees 2 of the 2 boxes: sofa, chair. The poses are probably in another convention"
+    assert message in checked(folder)[1]
+    room = open_scenes(folder).entries[0].open()
+    for _ in range(2):
+        warn_of_unseen_boxes(room.id, room.cameras, room.boxes, room.classes)
+    assert caplog.text.count(f"{SCENE}: {message}") == 1

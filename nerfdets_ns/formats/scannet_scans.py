@@ -9,11 +9,11 @@ import torch
 from jaxtyping import Float
 
 from nerfdets_ns.formats.frames import HALF_PIXEL, FileFrames, Footage, is_rigid, keep_posed, lacking, make_cameras
-from nerfdets_ns.formats.placement import estimate_origin
 from nerfdets_ns.formats.reading import FETCH_AGAIN, numbered_files, parse_numbers, read_matrix, read_text
 from nerfdets_ns.formats.scannet_labels import CLASSES, MeshLabels, read_mesh_boxes
 from nerfdets_ns.formats.sens import read_sens
 from nerfdets_ns.geometry.boxes import Boxes
+from nerfdets_ns.geometry.placement import estimate_origin
 from nerfdets_ns.messages import DataError
 from nerfdets_ns.scene import Room
 

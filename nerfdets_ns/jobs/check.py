@@ -10,6 +10,7 @@ import torch
 
 from nerfdets_ns.data.frames import spread_evenly
 from nerfdets_ns.data.objects import load_shots
+from nerfdets_ns.data.sight import unseen_boxes
 from nerfdets_ns.dataset import AnyEntry, Dataset, Entry, ObjectEntry, RoomEntry, SplitChoice
 from nerfdets_ns.formats.boxes import box_records
 from nerfdets_ns.formats.images import write_image
@@ -137,6 +138,7 @@ def _check_room(out: Path | str | None, entry: RoomEntry) -> Record:
     except DataError as error:
         return {"problems": [str(error)]}
     cameras, boxes = room.file_cameras or room.stored_cameras, room.stored_boxes
+    unseen = unseen_boxes(room.stored_cameras, boxes, room.classes)
     return {
         **_camera_record(cameras.reframed(cameras.width, cameras.height, shift=-room.pixel_shift)),
         "has_depth": room.frames.has_depth,
@@ -144,7 +146,7 @@ def _check_room(out: Path | str | None, entry: RoomEntry) -> Record:
         "up": list(room.up),
         "metres_per_unit": room.metres_per_unit if room.scale_is_known else None,
         "boxes": [] if boxes is None else box_records(boxes, room.classes, scores=False),
-        "problems": [*room.problems, *faults, *([] if faults else _depth_in_other_units(room)), *_unseen_boxes(room)],
+        "problems": [*room.problems, *faults, *([] if faults else _depth_in_other_units(room)), *unseen],
     }
 
 
@@ -175,14 +177,3 @@ def _depth_in_other_units(room: Room) -> list[str]:
     problem = f"Depth is about {usual:.3g} units, but the cameras are about {walk:.3g} apart."
     remedy = "Give `metres_per_unit` or `depth_unit_scale_factor` in transforms.json."
     return [f"{problem} {remedy}"] if walk > MAX_WALK_OVER_DEPTH * usual else []
-
-
-def _unseen_boxes(room: Room) -> list[str]:
-    """Many of these mean that the cameras and the boxes are in different worlds."""
-    cameras, boxes = room.stored_cameras, room.stored_boxes
-    if not boxes:
-        return []
-    points = torch.cat([boxes.center[:, None], boxes.corners()], dim=1)
-    seen = in_view(*project(points.flatten(0, 1), cameras), cameras).any(0).view(len(boxes), -1).any(1)
-    names = [room.classes[label] for label in boxes.label[~seen].tolist()]
-    return [f"No camera sees {len(names)} of the {len(boxes)} boxes: {such_as(names)}."] if names else []
