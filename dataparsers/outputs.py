@@ -15,11 +15,11 @@ from torch import Tensor
 
 from nerfdets_ns.data.examples import draw_rays
 from nerfdets_ns.data.frames import spread_evenly
-from nerfdets_ns.data.objects import shrunk
+from nerfdets_ns.data.objects import by_area, shrunk
 from nerfdets_ns.dataparsers.cameras import to_nerfstudio
 from nerfdets_ns.formats.images import write_image
 from nerfdets_ns.formats.runs import RunFrame, split_scale, write_run_frame
-from nerfdets_ns.geometry.cameras import Cameras
+from nerfdets_ns.geometry.cameras import Cameras, in_view, project
 from nerfdets_ns.scene import Views
 
 Points = tuple[Float[Tensor, "point 3"], UInt8[Tensor, "point 3"]]
@@ -27,8 +27,6 @@ Points = tuple[Float[Tensor, "point 3"], UInt8[Tensor, "point 3"]]
 SEED_POINTS, SEED_FRAMES, SEED_IMAGE_SIDE = 100_000, 50, 320
 MIN_SEED_POINTS = 4
 """splatfacto sizes a Gaussian by its three nearest neighbours."""
-MIN_REACH = 1.0
-"""In metres, or an object's half side. Cameras that only turn on the spot must not blow the scene up."""
 
 
 @dataclass(frozen=True)
@@ -43,20 +41,47 @@ class Photos:
     folder: Path
     """Nerfstudio reads image files, so they are written here."""
     suffix: str
+    mask: Callable[[int], UInt8[np.ndarray, "height width"]] | None = None
+    """Takes a frame. Where it gives 0, there is nothing to learn."""
 
-    def files(self, max_side: int) -> list[Path]:
-        size = shrunk(self.cameras, max_side)
-        files = [self.folder / f"{size.width}x{size.height}" / f"{frame:06d}{self.suffix}" for frame in self.frames]
-        for frame, file in zip(self.frames, files, strict=True):
-            if not file.exists():
-                write_image(file, _pixels(self.load([frame], max_side)))
-        return files
+    def image_files(self, max_side: int) -> list[Path]:
+        return self._files(max_side, self.suffix, lambda frame: _pixels(self.load([frame], max_side)))
+
+    def mask_files(self, max_side: int) -> list[Path] | None:
+        if (mask := self.mask) is None:
+            return None
+        fitted = shrunk(self.cameras, max_side)
+        # A pixel that is partly blacked out would teach a dark rim.
+        return self._files(
+            max_side, ".mask.png", lambda frame: by_area(mask(frame), fitted.width, fitted.height) // 255 * 255
+        )
 
     def depth_points(self) -> Points:
-        frames = [self.frames[index] for index in spread_evenly(len(self.frames), SEED_FRAMES)]
-        pixels = draw_rays(self.load(frames, SEED_IMAGE_SIDE), SEED_POINTS, 0, np.random.default_rng(0))
+        pixels = draw_rays(self._seed_views(), SEED_POINTS, 0, np.random.default_rng(0))
         known = pixels.depth > 0
         return pixels.rays.at(pixels.depth[:, None])[known, 0], (pixels.color[known] * 255).round().to(torch.uint8)
+
+    def colored(self, points: Float[Tensor, "point 3"]) -> Points:
+        """Each takes its colour from the nearest camera that faces it, or else is grey."""
+        points, views = points[spread_evenly(len(points), SEED_POINTS)], self._seed_views()
+        pixels, depth = project(points, views.cameras)
+        distance, view = depth.where(in_view(pixels, depth, views.cameras), torch.inf).min(dim=0)
+        column, row = pixels[view, torch.arange(len(points))].long().T
+        colors = views.images[view, :, row.clamp(0, views.cameras.height - 1), column.clamp(0, views.cameras.width - 1)]
+        return points, colors.where(distance.isfinite()[:, None], 128)
+
+    def _seed_views(self) -> Views:
+        return self.load(
+            [self.frames[index] for index in spread_evenly(len(self.frames), SEED_FRAMES)], SEED_IMAGE_SIDE
+        )
+
+    def _files(self, max_side: int, suffix: str, make: Callable[[int], np.ndarray]) -> list[Path]:
+        size = shrunk(self.cameras, max_side)
+        files = [self.folder / f"{size.width}x{size.height}" / f"{frame:06d}{suffix}" for frame in self.frames]
+        for frame, file in zip(self.frames, files, strict=True):
+            if not file.exists():
+                write_image(file, make(frame))
+        return files
 
 
 @dataclass(frozen=True)
@@ -68,14 +93,16 @@ class OneScene:
     """Float64: a rotation, a scale and a shift, from the world that our networks see."""
     middle: Float[Tensor, "3"]
     """What goes to the run's origin."""
-    seeds: Sequence[Callable[[], Points]]
+    seeds: Sequence[Callable[[], Points | None]]
     """Sources of points on the surfaces, best first."""
     problems: Sequence[str]
+    min_reach: float = 1.0
+    """A metre, or half an object's side. Cameras that only turn on the spot must not blow the scene up."""
 
     def outputs(self, split: str, max_side: int) -> DataparserOutputs:
         """As with Nerfstudio's own parser, the farthest camera lies on the cube [-1, 1]^3."""
         positions = torch.cat([self.train.cameras.positions, self.held_out.cameras.positions])
-        scale = 1 / max((positions - self.middle).abs().max().item(), MIN_REACH)
+        scale = 1 / (max((positions - self.middle).abs().max().item(), self.min_reach) or 1)
         run_from_scene = np.diag([scale, scale, scale, 1])
         run_from_scene[:3, 3] = -scale * self.middle.double().numpy()
         frame = RunFrame(self.id, run_from_scene @ self.data_from_scene.inverse().numpy())
@@ -83,11 +110,12 @@ class OneScene:
 
         metadata: dict[str, Any] = {"scene": self.id}
         clouds = (read() for read in self.seeds if split == "train")
-        if seeds := next((cloud for cloud in clouds if len(cloud[0]) >= MIN_SEED_POINTS), None):
+        if seeds := next((cloud for cloud in clouds if cloud and len(cloud[0]) >= MIN_SEED_POINTS), None):
             metadata |= {"points3D_xyz": ((seeds[0] - self.middle) * scale).float(), "points3D_rgb": seeds[1]}
         photos = self.train if split == "train" else self.held_out
         return _NamedOutputs(
-            image_filenames=photos.files(max_side),
+            image_filenames=photos.image_files(max_side),
+            mask_filenames=photos.mask_files(max_side),
             cameras=to_nerfstudio(shrunk(photos.cameras, max_side).shifted(-self.middle).scaled(scale)),
             scene_box=SceneBox(torch.tensor([[-1.0] * 3, [1.0] * 3])),
             metadata=metadata,

@@ -61,6 +61,15 @@ class CaptureFrames(FileFrames):
             return depth
         return self._fit(depth, index, cv2.INTER_NEAREST_EXACT, cv2.INTER_NEAREST)
 
+    @property
+    def has_gaps(self) -> bool:
+        """Whether any frame is masked or padded."""
+        return any(self.mask_paths) or any(self._place(index)[0] != self.size for index in range(len(self.lenses)))
+
+    def mask(self, index: int) -> UInt8[np.ndarray, "height width"]:
+        """255 where a frame shows its photo, and 0 where it is masked or padded."""
+        return self._fit(np.full((1, 1), 255, np.uint8), index, cv2.INTER_NEAREST, cv2.INTER_NEAREST)
+
     def _fit(
         self, image: Shaped[np.ndarray, "h w *channel"], index: int, resizing: int, warping: int
     ) -> Shaped[np.ndarray, "height width *channel"]:

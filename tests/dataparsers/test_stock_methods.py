@@ -13,6 +13,7 @@ from numpy.testing import assert_allclose
 
 from nerfdets_ns.dataparsers.objects import OmniObject3DDataParserConfig
 from nerfdets_ns.dataparsers.rooms import ARKitScenesDataParserConfig, CapturesDataParserConfig, ScanNetDataParserConfig
+from nerfdets_ns.formats.meshes import write_points
 from nerfdets_ns.messages import DataError
 from tests.formats import spheres
 from tests.formats import writers as w
@@ -54,7 +55,7 @@ def to_data(points, outputs, tmp_path):
     return (points.double().numpy() / saved["scale"] - transform[:, 3]) @ transform[:, :3]
 
 
-def assert_seen_as(points, colors, tolerance):
+def assert_seen_as(points, colors, tolerance, bias=0.2):
     """Each point projects to the pixel, in the frame, that its colour tells. Gives those frames, and the depths."""
     colors = colors.double().numpy()
     frames = (colors[:, 0] / 20).round().astype(int)
@@ -62,7 +63,7 @@ def assert_seen_as(points, colors, tolerance):
     pixels = (local @ w.INTRINSICS.T)[:, :2] / local[:, 2:]
     error = pixels - (colors[:, 1:] - 30) / STEP
     # JPEG blurs single colours, but has no bias that could hide half a pixel.
-    assert np.abs(error).max() < tolerance and np.abs(error.mean(0)).max() < 0.2 and local[:, 2].min() > 0
+    assert np.abs(error).max() < tolerance and np.abs(error.mean(0)).max() < bias and local[:, 2].min() > 0
     return frames, local[:, 2]
 
 
@@ -113,6 +114,49 @@ def test_scene_frames_and_size_are_chosen(tmp_path, caplog):
     for settings, message in [({"scene": "c"}, "no scene c"), ({"max_frames": 0}, "above 0")]:
         with pytest.raises(DataError, match=message):
             ray_manager(ScanNetDataParserConfig(data=tmp_path, **settings))
+
+
+@pytest.mark.parametrize("scale", [0.1, 1000])
+def test_a_reconstruction_is_levelled_and_seeded_from_its_sparse_points(tmp_path, scale):
+    folder, tilt = w.write_transforms(tmp_path), w.rigid([70, -20, 130], [4, 5, 6])
+    points = np.array([[x, 3, z] for x in (0, 0.5, 1) for z in (0.5, 1.5)] + [[0, -9, 0]])
+    write_points(folder / "sparse.ply", scale * (points @ tilt[:3, :3].T + tilt[:3, 3]))
+
+    def reconstruct(content):
+        content |= {"ply_file_path": "sparse.ply", "up": tilt[:3, 2].tolist()}
+        for frame in content["frames"]:
+            pose = tilt @ frame["transform_matrix"]
+            pose[:3, 3] *= scale
+            frame |= {"transform_matrix": pose.tolist(), "depth_file_path": None}
+
+    w.edit_json(folder / "transforms.json", reconstruct)
+    manager = ray_manager(CapturesDataParserConfig(data=folder))
+    (rays, batch), outputs = manager.next_train(0), manager.train_dataparser_outputs
+    ahead, seeds = (
+        (to_data(each, outputs, tmp_path) / scale - tilt[:3, 3]) @ tilt[:3, :3]
+        for each in (rays.origins + rays.directions, outputs.metadata["points3D_xyz"])
+    )
+    assert_seen_as(ahead, 255 * batch["image"], 1.5)
+    assert_allclose([rays.origins.abs().max(), rays.origins[:, 2].abs().max()], [1, 0], atol=1e-4)
+    assert_allclose(seeds, points, atol=1e-4)
+    colors = outputs.metadata["points3D_rgb"]
+    assert_seen_as(seeds[:-1], colors[:-1], 0.51, bias=0.5)
+    assert colors[-1].tolist() == [128] * 3
+
+
+def test_nothing_is_learnt_from_masked_pixels_or_padding(tmp_path):
+    folder = w.write_transforms(tmp_path)
+    w.put(folder / "mask.png", np.tile(np.uint8(255) * (np.arange(w.WIDTH) >= 16), (w.HEIGHT, 1)))
+    w.put(folder / "images/1.png", w.color(1, (24, 24)))
+
+    def change(content):
+        content["frames"][0]["mask_path"], content["frames"][1]["w"] = "mask.png", 24
+
+    w.edit_json(folder / "transforms.json", change)
+    manager = ray_manager(CapturesDataParserConfig(data=folder))
+    masks = [manager.train_dataset[index]["mask"][0, :, 0].nonzero()[:, 0].tolist() for index in range(3)]
+    assert masks == [list(range(16, 32)), list(range(4, 28)), list(range(32))]
+    assert manager.next_train(0)[1]["image"][:, 1:].min() > 20 / 255
 
 
 def test_depth_that_is_all_unknown_gives_no_seeds(tmp_path):
