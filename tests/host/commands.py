@@ -32,9 +32,8 @@ def in_process(module, arguments):
     """Runs `nerfstudio.scripts.<module>` here, which saves the seconds that importing Nerfstudio takes."""
     from importlib import import_module
 
-    from nerfstudio.utils import writer
-
     script = import_module(f"nerfstudio.scripts.{module}")
+    writer = import_module("nerfstudio.utils.writer")  # As Nerfstudio's first import, it would be circular.
     try:
         with patch.object(sys, "argv", [module, *map(str, arguments)]):
             script.entrypoint()
