@@ -38,11 +38,17 @@ Json = Annotated[bool, typer.Option("--json", help="Print one JSON document and 
 def demo(
     kind: Annotated[Literal["room", "object"], typer.Argument(help="Find furniture, or rebuild an object.")] = "room",
     out: Annotated[Path, typer.Option(help="Where the weights and results go.")] = Path("outputs/demo"),
-    steps: Annotated[int, typer.Option(min=1, help="Training steps.")] = 500,
+    steps: Annotated[
+        int | None,
+        typer.Option(min=1, help="Train a small network for so many steps.", show_default="500 for an object"),
+    ] = None,
     viewer: Annotated[bool, typer.Option(help="Show the results in the browser.")] = True,
 ) -> None:
-    """Train a small network for a few minutes, and show it scenes that it has not seen."""
-    (nerfdets_ns.demo if kind == "room" else nerfdets_ns.demo_object)(out, steps=steps, viewer=viewer)
+    """Render a room and find its furniture, or train for a few minutes and rebuild an object."""
+    if kind == "room":
+        nerfdets_ns.demo(out, steps=steps, viewer=viewer)
+    else:
+        nerfdets_ns.demo_object(out, steps=steps or 500, viewer=viewer)
 
 
 @app.command()
@@ -63,20 +69,23 @@ def check(
 def detect(
     data: Data,
     out: Out,
-    weights: Weights,
+    weights: Annotated[Path | None, typer.Option(help=WEIGHTS_HELP, show_default="the shipped ones")] = None,
     split: Split = None,
     min_score: Annotated[
         float | None,
-        typer.Option(min=0, max=1, help="Drop weaker boxes.", show_default="0.01 in boxes.json, 0.15 in pictures"),
+        typer.Option(min=0, max=1, help="Drop weaker boxes.", show_default="0.01 in boxes.json, confident in pictures"),
+    ] = None,
+    up: Annotated[str | None, typer.Option(help="Such as z, -y or 0,1,0.", show_default="found")] = None,
+    scale: Annotated[float | None, typer.Option(help="Metres in the poses' unit.", show_default="estimated")] = None,
+    crop_for: Annotated[
+        Path | None, typer.Option(help="A run of another method, such as nerfacto: give ns-export's crop for each box.")
     ] = None,
     device: Device = None,
     precision: Precision = "auto",
-    view: View = False,
+    view: Annotated[bool, typer.Option("--view", help="Then show and correct the boxes in the browser.")] = False,
 ) -> None:
-    """Find the objects in rooms. Writes boxes.json, frames with boxes, a floor plan and a GLB."""
-    nerfdets_ns.detect(
-        data, out, weights, split=split, min_score=min_score, device=device, precision=precision, view=view
-    )
+    """Find the objects in rooms. Writes boxes as JSON and CSV, frames with boxes, a floor plan and a GLB."""
+    nerfdets_ns.detect(**locals())
 
 
 @app.command()

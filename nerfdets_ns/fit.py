@@ -3,13 +3,19 @@
 import logging
 import math
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Literal, Protocol
+from typing import Literal, Protocol, TypeVar
 
 import torch
 from torch import Tensor, nn
 
+from nerfdets_ns.ops.muon import Muon
+
 log = logging.getLogger(__name__)
+Result = TypeVar("Result")
+LINEAR_DECAY_SHARE = 0.7
+"""The linear schedule holds its rate, and falls to zero over this last share of training."""
 
 
 class Example(Protocol):
@@ -27,15 +33,21 @@ class Recipe:
     """The backbone's learning rate, as a share of the others'."""
     weight_decay: float = 1e-4
     max_gradient_norm: float = 35.0
-    decay: Literal["drops", "cosine"] = "drops"
+    decay: Literal["drops", "cosine", "linear"] = "drops"
     drops: tuple[float, ...] = (12 / 18, 16 / 18)
     """The shares of training after which the learning rate falls tenfold."""
     warmup: float = 0.0
     """The share of training over which the learning rate rises from zero."""
+    optimizer: Literal["adamw", "muon"] = "adamw"
+    """Muon takes the hidden layers' matrices, and leaves the other weights to AdamW."""
+    side_by_side: bool = False
+    """On a CPU, each scene of a batch gets a share of the cores. That suits small networks without BatchNorm."""
 
     def rate(self, step: int, steps: int) -> float:
         progress = step / steps
         ramp = min(1.0, (step + 1) / max(1.0, self.warmup * steps))
+        if self.decay == "linear":
+            return self.learning_rate * ramp * min(1.0, (1 - progress) / LINEAR_DECAY_SHARE)
         if self.decay == "cosine":
             return self.learning_rate * ramp * (1 + math.cos(math.pi * progress)) / 2
         return self.learning_rate * ramp * 0.1 ** sum(progress >= drop for drop in self.drops)
@@ -47,6 +59,8 @@ class Fitter:
     def __init__(self, network: nn.Module, recipe: Recipe, steps: int) -> None:
         self.network, self.recipe, self.steps = network, recipe, steps
         trained = {name: value for name, value in network.named_parameters() if value.requires_grad}
+        hidden = _hidden_matrices(network) if recipe.optimizer == "muon" else []
+        self.muon = Muon([trained.pop(name) for name in hidden if name in trained], recipe.weight_decay)
         backbone = [value for name, value in trained.items() if name.startswith("backbone.")]
         others = [value for name, value in trained.items() if not name.startswith("backbone.")]
         groups = [{"params": others}, {"params": backbone}]
@@ -55,36 +69,69 @@ class Fitter:
 
     def moments(self) -> dict[str, dict[str, Tensor]]:
         """The optimiser's state, by the name of each weight."""
-        state = self.optimizer.state
+        state = self.optimizer.state | self.muon.state
         return {name: state[value] for name, value in self.network.named_parameters() if value in state}
 
     def resume(self, moments: dict[str, dict[str, Tensor]]) -> None:
         """The settings stay the recipe's, and a weight that was frozen before starts without moments."""
         for name, value in self.network.named_parameters():
             if value.requires_grad and name in moments:
-                self.optimizer.state[value] = {key: saved.to(value.device) for key, saved in moments[name].items()}
+                optimizer = self.muon if "momentum" in moments[name] else self.optimizer
+                optimizer.state[value] = {key: saved.to(value.device) for key, saved in moments[name].items()}
 
     def step(self, step: int, batch: Sequence[Example]) -> dict[str, float]:
         """One update. It returns the mean losses. If the gradient is not finite, the network stays as it was."""
         self.network.train()
         statistics = [buffer.clone() for buffer in self.network.buffers()]
         means: dict[str, Tensor] = {}
-        for example in batch:
-            losses: dict[str, Tensor] = self.network(example.to(self.device))
-            (torch.stack(list(losses.values())).sum() / len(batch)).backward()
+        for losses in self._learn_from(batch):
             means |= {name: means.get(name, 0) + loss.detach() / len(batch) for name, loss in losses.items()}
         norm = nn.utils.clip_grad_norm_(self.network.parameters(), self.recipe.max_gradient_norm, foreach=True)
         if norm.isfinite():
             rate = self.recipe.rate(step, self.steps)
-            for group, factor in zip(self.optimizer.param_groups, (1, self.recipe.backbone_rate_factor), strict=True):
+            groups = *self.optimizer.param_groups, *self.muon.param_groups
+            for group, factor in zip(groups, (1, self.recipe.backbone_rate_factor, 1), strict=True):
                 group["lr"] = rate * factor
             self.optimizer.step()
+            self.muon.step()
         else:
             log.warning("Step %d was skipped, since its gradient is not finite.", step)
             for buffer, before in zip(self.network.buffers(), statistics, strict=True):
                 buffer.copy_(before)
-        self.optimizer.zero_grad()
+        self.network.zero_grad()
         return {name: loss.item() for name, loss in means.items()}
+
+    def _learn_from(self, batch: Sequence[Example]) -> Iterator[dict[str, Tensor]]:
+        """Adds each example's share of the gradient, in order, and yields its losses."""
+        weights = [weight for weight in self.network.parameters() if weight.requires_grad]
+
+        def one_pass(example: Example) -> tuple[dict[str, Tensor], Sequence[Tensor | None]]:
+            losses: dict[str, Tensor] = self.network(example.to(self.device))
+            total = torch.stack(list(losses.values())).sum() / len(batch)
+            return losses, torch.autograd.grad(total, weights, allow_unused=True)
+
+        parallel = self.recipe.side_by_side and self.device.type == "cpu" and len(batch) > 1
+        for losses, gradients in (_side_by_side if parallel else map)(one_pass, batch):
+            for weight, gradient in zip(weights, gradients, strict=True):
+                if gradient is not None:
+                    weight.grad = (torch.zeros_like(weight) if weight.grad is None else weight.grad).add_(gradient)
+            del gradients
+            yield losses
+
+
+def _side_by_side(function: Callable[[Example], Result], batch: Sequence[Example]) -> list[Result]:
+    threads = torch.get_num_threads()
+    share = max(1, threads // len(batch))
+    try:
+        with ThreadPoolExecutor(len(batch), initializer=torch.set_num_threads, initargs=(share,)) as pool:
+            return list(pool.map(function, batch))
+    finally:
+        torch.set_num_threads(threads)
+
+
+def _hidden_matrices(network: nn.Module) -> list[str]:
+    layers = [(name, layer) for name, layer in network.named_modules() if not getattr(layer, "is_readout", False)]
+    return [f"{name}.weight" for name, layer in layers if isinstance(layer, nn.Linear | nn.Conv2d | nn.Conv3d)]
 
 
 def fit(

@@ -35,6 +35,8 @@ class Views:
     """As for `Room`."""
     alpha: UInt8[Tensor, "view height width"] | None = None
     """How much of each pixel an object covers. Its images are then composited on black."""
+    features: Float[Tensor, "view row column channel"] | None = None
+    """A frozen backbone's, where a cache has them."""
 
     def __len__(self) -> int:
         return len(self.images)
@@ -46,11 +48,14 @@ class Views:
         return self._with(self.cameras.to(device), lambda pixels: pixels.to(device))
 
     def mirrored(self) -> "Views":
-        return self._with(self.cameras.mirrored(), lambda pixels: pixels.flip(-1))
+        """Without features, since those of a mirrored image are not the mirrored features."""
+        return replace(self, features=None)._with(self.cameras.mirrored(), lambda pixels: pixels.flip(-1))
 
     def _with(self, cameras: Cameras, change: Callable[[Tensor], Tensor]) -> "Views":
-        depth, alpha = (None if pixels is None else change(pixels) for pixels in (self.depth, self.alpha))
-        return Views(cameras, change(self.images), depth, self.fixed_grid, alpha)
+        depth, alpha, features = (
+            None if one is None else change(one) for one in (self.depth, self.alpha, self.features)
+        )
+        return Views(cameras, change(self.images), depth, self.fixed_grid, alpha, features)
 
 
 class Frames(Protocol):
@@ -251,6 +256,7 @@ class Example:
     """One visit to one room in training."""
 
     sources: Views
+    """Their depth is a target, and never an input."""
     targets: RayTargets
     boxes: Boxes
     focus: tuple[float, float] = (0.0, 0.0)

@@ -5,9 +5,9 @@ import io
 import os
 import shutil
 import zipfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import astuple, dataclass, field
+from dataclasses import astuple, dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
@@ -15,13 +15,16 @@ import numpy as np
 import torch
 
 from nerfdets_ns.data.frames import Frame, ImageSize, load_views, spread_evenly, stack_frames
+from nerfdets_ns.data.selection import choose_views, views_needed
+from nerfdets_ns.data.sight import warn_of_unseen_boxes
 from nerfdets_ns.dataset import RoomEntry
 from nerfdets_ns.formats.files import atomic_path
 from nerfdets_ns.formats.images import decode_color, decode_depth, encode_image, to_metres, to_millimetres
 from nerfdets_ns.geometry.boxes import Boxes
 from nerfdets_ns.geometry.cameras import Cameras
 from nerfdets_ns.messages import DataError
-from nerfdets_ns.scene import Views
+from nerfdets_ns.ops.dinov2 import FEATURE_WIDTH, REPOSITORY, TAPPED_LAYERS, patch_features, patch_grid
+from nerfdets_ns.scene import Room, Views
 
 VERSION = 1
 
@@ -51,9 +54,29 @@ class CachedRoom:
 
     def load(self, indices: Sequence[int]) -> Views:
         with _opened(self.path) as archive:
-            return stack_frames(
-                self.cameras[indices], [self._frame(archive, index) for index in indices], self.fixed_grid
-            )
+            frames = [self._frame(archive, index) for index in indices]
+            features = self._features_path(archive)
+        views = stack_frames(self.cameras[indices], frames, self.fixed_grid)
+        if features.exists():
+            return replace(views, features=torch.from_numpy(np.load(features, mmap_mode="r")[list(indices)]))
+        return views
+
+    @property
+    def feature_bytes(self) -> int:
+        rows, columns = patch_grid(self.cameras.width, self.cameras.height)
+        return 2 * len(self.cameras) * rows * columns * FEATURE_WIDTH
+
+    def store_features(self, device: torch.device) -> None:
+        """Runs DINOv2 on every frame, unless that has been done. `load` then returns the features too."""
+        with _opened(self.path) as archive:
+            path = self._features_path(archive)
+        if not path.exists():
+            require_free_space(path.parent, 2 * self.feature_bytes)
+            features = patch_features(self.load_all().images.to(device)).cpu().numpy()
+            for stale in path.parent.glob(f"{self.path.stem}.*.npy"):
+                stale.unlink(missing_ok=True)
+            with atomic_path(path) as partial, partial.open("wb") as file:
+                np.save(file, features)
 
     def load_all(self) -> Views:
         return self.load(range(len(self.cameras)))
@@ -62,7 +85,13 @@ class CachedRoom:
         """The true boxes, with labels that index `classes`."""
         if self.boxes is None:
             raise DataError(f"{self.id} has no true boxes that can be read. `nerfdets check` says why.")
+        warn_of_unseen_boxes(self.id, self.cameras, self.boxes, self.classes)
         return self.boxes.relabelled(self.classes, classes)
+
+    def _features_path(self, archive: zipfile.ZipFile) -> Path:
+        """Named after the pixels, so that new labels or cameras do not cost new features."""
+        pixels = [member.CRC for member in archive.infolist() if member.filename.startswith("color/")]
+        return self.path.with_suffix(f".{_digest((REPOSITORY, TAPPED_LAYERS, pixels))}.npy")
 
     def _frame(self, archive: zipfile.ZipFile, index: int) -> Frame:
         color = decode_color(archive.read(f"color/{index}"), self.path)
@@ -78,6 +107,10 @@ class FrameCache:
     max_frames: int
     codec: Literal[".jpg", ".png"]
     """JPEG is a quarter of the size. PNG gives the very pixels that reading the data gives."""
+    best_frames: bool = False
+    """Choose sharp frames that cover the space, and more than `max_frames` of a large floor, not evenly spread ones."""
+    place: Callable[[Room], Room] | None = None
+    """Brings a room to metres, where its data does not state its unit."""
     _checked: set[Path] = field(default_factory=set, init=False)
     """Comparing a room with its sources takes a look at every file, so it is done once."""
 
@@ -119,11 +152,15 @@ class FrameCache:
 
     def _path(self, entry: RoomEntry) -> Path:
         """Changed sources keep the name, so the new file replaces the stale one."""
-        return self.folder / f"{_digest((_location(entry), astuple(self.size), self.max_frames, self.codec))}.zip"
+        key = _location(entry), astuple(self.size), self.max_frames, self.codec, *["best"] * self.best_frames
+        return self.folder / f"{_digest(key)}.zip"
 
     def _store(self, entry: RoomEntry, path: Path, fingerprint: bytes) -> None:
-        room = entry.open()
-        views = load_views(room, spread_evenly(len(room.cameras), self.max_frames), self.size)
+        room = self.place(entry.open()) if self.place else entry.open()
+        if self.best_frames:
+            _, views = choose_views(room, views_needed(room.cameras, self.max_frames), self.size)
+        else:
+            views = load_views(room, spread_evenly(len(room.cameras), self.max_frames), self.size)
         arrays = {
             "world_from_camera": views.cameras.world_from_camera,
             "intrinsics": views.cameras.intrinsics,

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -19,7 +19,7 @@ class Sampling:
 
     source_views: int = 40
     target_views: int = 10
-    """Views that supply the field's rays. The network does not see them."""
+    """Views that supply the field's rays. The network does not see them. With 0, the sources supply the rays."""
     rays: int = 2048
     ray_border: int = 10
     """Pixels at the image's edge that supply no rays. ScanNet's are black."""
@@ -39,10 +39,11 @@ class Sampling:
     """How often an epoch visits each room."""
 
     def __post_init__(self) -> None:
-        counts = (self.source_views, self.target_views, self.rays, self.max_frames, self.rooms_per_step)
+        counts = (self.source_views, self.rays, self.max_frames, self.rooms_per_step)
         require_settings({
             "the numbers of views, rays, frames and rooms a step must be 1 or more": min(counts) >= 1,
-            "the rays' border and the grid's jitter cannot be negative": min(self.ray_border, self.grid_jitter) >= 0,
+            "the target views, the rays' border and the grid's jitter cannot be negative":
+                min(self.target_views, self.ray_border, self.grid_jitter) >= 0,
         })  # fmt: skip
 
     def batch_size(self, rooms: int) -> int:
@@ -63,7 +64,7 @@ def draw_example(
     if sampling.flip and random.random() < 0.5:
         views, boxes = views.mirrored(), boxes.mirrored()
     shift_x, shift_y = random.normal(0, sampling.grid_jitter, 2).tolist()
-    sources = replace(views[target_count:] if len(views) > 1 else views, depth=None)  # Depth is never an input.
+    sources = views[target_count:] if len(views) > 1 and sampling.target_views else views
     targets = draw_rays(views[:target_count], sampling.rays, sampling.ray_border, random, shift=sampling.ray_shift)
     focus = _draw_focus(views, boxes, random)
     return Example(sources, targets, boxes, focus, (shift_x, shift_y, 0.0), seed=int(random.integers(2**63)))

@@ -1,13 +1,16 @@
 """A coloured point cloud of a room, to show its boxes in."""
 
+from dataclasses import replace
+from typing import Any
+
 import numpy as np
 import torch
 from jaxtyping import Bool, Float, UInt8
 from torch import Tensor
 
 from nerfdets_ns.data.examples import draw_rays
-from nerfdets_ns.detection.detector import Detector
-from nerfdets_ns.detection.encoded import Encoded
+from nerfdets_ns.detection.fast.detector import Placed
+from nerfdets_ns.detection.storage import AnyDetector
 from nerfdets_ns.ops.lift import lift
 from nerfdets_ns.ops.lookup import FeatureMaps
 from nerfdets_ns.scene import Views
@@ -19,11 +22,13 @@ FLOOR_METRES, CEILING_METRES = -0.3, 2.2
 
 
 def point_cloud(
-    detector: Detector, encoded: Encoded, views: Views
+    detector: AnyDetector, encoded: Any, views: Views
 ) -> tuple[Float[Tensor, "point 3"], UInt8[Tensor, "point 3"]]:
-    """Pixels placed at their measured depth or, if the data has none, at the depth that the field renders."""
+    """Pixels placed at their measured depth or, if the data has none, at the depth that the detector predicts."""
     measured = views.depth is not None and bool(views.depth.any())
-    count = MEASURED_POINTS if measured else affordable_rays(detector)
+    if isinstance(encoded, Placed) and not measured:
+        views, measured = replace(views, depth=encoded.trusted_depth().cpu()), True
+    count = MEASURED_POINTS if measured else detector.affordable_rays
     pixels = draw_rays(views, count, 2, np.random.default_rng(0))
     depth = pixels.depth if measured else detector.render(encoded, pixels.rays).depth
     points = pixels.rays.at(depth[:, None])[:, 0]
@@ -43,9 +48,3 @@ def _agreed_on(
         & error.isfinite()
         & (points[:, 2] > FLOOR_METRES)
     )
-
-
-def affordable_rays(detector: Detector) -> int:
-    """About as many as the field renders in a few seconds."""
-    field = detector.config.field
-    return min(40_000, 2**26 // (field.samples * field.width)) if detector.device.type == "cpu" else 100_000

@@ -6,6 +6,7 @@ from typing import Literal
 
 from nerfdets_ns.data.examples import Sampling
 from nerfdets_ns.data.frames import ImageSize
+from nerfdets_ns.detection.fast.config import FastConfig
 from nerfdets_ns.fit import Recipe
 from nerfdets_ns.messages import require_settings
 from nerfdets_ns.ops.resnet import ResNetName
@@ -89,7 +90,7 @@ class DetectorConfig:
 class Method:
     """An architecture and the way that it is trained."""
 
-    detector: DetectorConfig
+    detector: DetectorConfig | FastConfig
     sampling: Sampling
     recipe: Recipe
     steps: int | None = None
@@ -108,7 +109,7 @@ NERFDET = Method(
 
 NERFDETS_TINY = Method(
     replace(
-        NERFDETS.detector,
+        DetectorConfig(),
         distance_width=8,
         fusion_heads=4,
         grid=(28, 28, 8),
@@ -128,4 +129,18 @@ NERFDETS_TINY = Method(
     Sampling(source_views=16, target_views=2, rays=128, ray_border=4, grid_jitter=0.15, rooms_per_step=1),
     Recipe(learning_rate=3e-3, weight_decay=0.01, max_gradient_norm=10, decay="cosine", warmup=0.03),
     steps=1500,
+)
+
+NERFDETS_FAST = Method(
+    FastConfig(),
+    Sampling(source_views=30, target_views=0, rays=1, flip=False, grid_jitter=0, max_frames=100, rooms_per_step=2),
+    Recipe(
+        learning_rate=1e-3,
+        weight_decay=0.1,
+        max_gradient_norm=5,
+        decay="linear",
+        warmup=0.02,
+        optimizer="muon",
+        side_by_side=True,
+    ),
 )

@@ -1,4 +1,4 @@
-"""The one detector behind every method: NeRF-DetS, figure 2."""
+"""The detector behind the papers' methods: NeRF-DetS, figure 2."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -61,6 +61,8 @@ class Stage(nn.Module):
 class Detector(nn.Module):
     """Finds boxes in posed views. It keeps no scene: `encode` returns what the other methods need."""
 
+    confident_score = 0.15
+
     def __init__(self, config: DetectorConfig, classes: Sequence[str], oriented: bool) -> None:
         super().__init__()
         self.config, self.classes, self.oriented = config, tuple(classes), oriented
@@ -79,6 +81,16 @@ class Detector(nn.Module):
     @property
     def device(self) -> torch.device:
         return self.fpn.output.weight.device
+
+    @property
+    def bounds(self) -> Float[Tensor, "2 3"]:
+        return self.grid.bounds
+
+    @property
+    def affordable_rays(self) -> int:
+        """About as many as the field renders in a few seconds."""
+        field = self.config.field
+        return min(40_000, 2**26 // (field.samples * field.width)) if self.device.type == "cpu" else 100_000
 
     def encode(self, views: Views) -> Encoded:
         views = views.to(self.device)

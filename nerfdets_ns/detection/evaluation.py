@@ -3,14 +3,14 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from statistics import mean
+from typing import Any
 
 import numpy as np
 import torch
 
 from nerfdets_ns.data.examples import draw_rays
 from nerfdets_ns.data.frames import spread_evenly
-from nerfdets_ns.detection.detector import Detector
-from nerfdets_ns.detection.encoded import Encoded
+from nerfdets_ns.detection.storage import AnyDetector
 from nerfdets_ns.geometry.boxes import Boxes
 from nerfdets_ns.metrics.boxes import score_boxes
 from nerfdets_ns.metrics.images import psnr
@@ -21,11 +21,11 @@ RAYS_PER_ROOM = 2048
 
 
 @torch.no_grad()
-def evaluate(detector: Detector, rooms: Iterable[tuple[Views, Boxes]], ray_border: int) -> dict[str, float]:
+def evaluate(detector: AnyDetector, rooms: Iterable[tuple[Views, Boxes]], ray_border: int) -> dict[str, float]:
     """mAP and mAR over all rooms, and the rooms' mean `psnr` and, where there is depth, `depth_error` in metres."""
     boxes, field_scores = [], defaultdict(list)
     for views, truth in rooms:
-        encoded = detector.encode(views)
+        encoded: Any = detector.encode(views)
         boxes.append((detector.detect(encoded), truth))
         for name, value in _score_field(detector, encoded, views, ray_border).items():
             field_scores[name].append(value)
@@ -39,7 +39,7 @@ def hold_out(views: int) -> tuple[list[int], list[int]]:
     return targets, [view for view in range(views) if view not in targets] or targets
 
 
-def _score_field(detector: Detector, encoded: Encoded, views: Views, ray_border: int) -> dict[str, float]:
+def _score_field(detector: AnyDetector, encoded: Any, views: Views, ray_border: int) -> dict[str, float]:
     held_out, sources = hold_out(len(views))
     targets = draw_rays(views[held_out], RAYS_PER_ROOM, ray_border, np.random.default_rng(0))
     rendering = detector.render(encoded[sources], targets.rays)

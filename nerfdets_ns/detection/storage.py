@@ -5,11 +5,15 @@ from pathlib import Path
 
 from nerfdets_ns.detection.config import DetectorConfig
 from nerfdets_ns.detection.detector import Detector
+from nerfdets_ns.detection.fast.config import FastConfig
+from nerfdets_ns.detection.fast.detector import FastDetector
 from nerfdets_ns.detection.released_weights import convert_released
 from nerfdets_ns.formats.scannet_labels import CLASSES as SCANNET_CLASSES
 from nerfdets_ns.formats.weights import StoredWeights, built_from, find_weights, read_weights, write_weights
 
 TASK = "detection"
+SHIPPED_WEIGHTS = Path(__file__).parents[1] / "weights" / "nerfdets-fast.safetensors"
+AnyDetector = Detector | FastDetector
 
 
 @dataclass(frozen=True)
@@ -21,21 +25,35 @@ class Description:
     oriented: bool
 
 
-def save_detector(detector: Detector, path: Path) -> None:
-    description = Description(detector.config, detector.classes, detector.oriented)
-    write_weights(path, detector.state_dict(), {"task": TASK, **asdict(description)})
+@dataclass(frozen=True)
+class FastDescription(Description):
+    architecture: FastConfig
 
 
-def load_detector(weights: Path) -> Detector:
-    """From a run's folder or `config.yml`, an exported file, or a released NeRF-Det checkpoint. In eval mode."""
-    return detector_from(read_weights(find_weights(weights)))
+def build_detector(config: DetectorConfig | FastConfig, classes: tuple[str, ...], oriented: bool) -> AnyDetector:
+    if isinstance(config, FastConfig):
+        return FastDetector(config, classes, oriented)
+    return Detector(config, classes, oriented)
 
 
-def detector_from(stored: StoredWeights) -> Detector:
-    described, tensors = stored.described(TASK, Description), stored.tensors
+def save_detector(detector: AnyDetector, path: Path) -> None:
+    design = "fast" if isinstance(detector, FastDetector) else "grid"
+    described = {"architecture": asdict(detector.config), "classes": detector.classes, "oriented": detector.oriented}
+    write_weights(path, detector.state_dict(), {"task": TASK, "design": design, **described})
+
+
+def load_detector(weights: Path | str | None = None) -> AnyDetector:
+    """From a run's folder or `config.yml`, an exported file, a released NeRF-Det checkpoint or the package."""
+    return detector_from(read_weights(find_weights(Path(weights or SHIPPED_WEIGHTS))))
+
+
+def detector_from(stored: StoredWeights) -> AnyDetector:
+    """In eval mode."""
+    is_fast = (stored.description or {}).get("design") == "fast"
+    described, tensors = stored.described(TASK, FastDescription if is_fast else Description), stored.tensors
     if described is None:
         config, tensors = convert_released(tensors)
         described = Description(config, SCANNET_CLASSES, oriented=False)
     return built_from(
-        lambda: Detector(described.architecture, described.classes, described.oriented), tensors, stored.path
+        lambda: build_detector(described.architecture, described.classes, described.oriented), tensors, stored.path
     )

@@ -50,6 +50,12 @@ def canonical_name(name: str) -> str:
     return _BROADER.get(usual, usual)
 
 
+def as_classes_of(names: Sequence[str], classes: Sequence[str]) -> list[str]:
+    """For each name, the class that is the same word or, failing that, of the same family. Others stay as they are."""
+    by_key, by_family = ({key(name): name for name in reversed(classes)} for key in (class_key, canonical_name))
+    return [by_key.get(class_key(name)) or by_family.get(canonical_name(name), name) for name in names]
+
+
 def guess_vocabulary(found: Iterable[str], truth: Iterable[str]) -> list[str]:
     """The classes of a detector that did not list them. A class that it never found may still be one that it knows."""
     found, truth = list(found), list(truth)

@@ -144,6 +144,10 @@ def class_key(name: str) -> str:
     return normalize("NFKC", normalize("NFKC", name).casefold()).strip()
 
 
+def joined(parts: Sequence[Boxes]) -> Boxes:
+    return Boxes(*(torch.cat(columns) for columns in zip(*(vars(part).values() for part in parts), strict=True)))
+
+
 def moved(points: Float[Tensor, "point 3"], new_from_old: Float[Tensor, "4 4"]) -> Float[Tensor, "point 3"]:
     return points.to(new_from_old) @ new_from_old[:3, :3].T + new_from_old[:3, 3]
 
@@ -189,12 +193,13 @@ def suppress_overlaps(boxes: Boxes, max_iou: float, *, block: int = 256) -> Boxe
         free = ~(same_class_iou(survivors, candidates, above=max_iou) > max_iou).any(0)
         candidates = candidates[free]
         keep[start : start + block] = free.masked_scatter(
-            free, _greedy_survivors(same_class_iou(candidates, candidates, above=max_iou) > max_iou)
+            free, greedy_survivors(same_class_iou(candidates, candidates, above=max_iou) > max_iou)
         )
     return boxes[keep]
 
 
-def _greedy_survivors(clashes: Bool[Tensor, "box box"]) -> Bool[Tensor, " box"]:
+def greedy_survivors(clashes: Bool[Tensor, "box box"]) -> Bool[Tensor, " box"]:
+    """Those that clash with no earlier survivor."""
     beats = clashes.triu(1).cpu().numpy()
     alive = np.ones(len(beats), dtype=bool)
     for index, beaten in enumerate(beats):

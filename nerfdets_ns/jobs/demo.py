@@ -1,7 +1,9 @@
-"""`nerfdets demo`: trains a small detector on rendered rooms, and shows it rooms that it has not seen."""
+"""`nerfdets demo`: renders a room, and finds its furniture with the shipped weights."""
 
 import logging
-from functools import partial
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from functools import cache, partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -9,48 +11,72 @@ import torch
 
 from nerfdets_ns.data.batches import RoomBatches
 from nerfdets_ns.data.cache import FrameCache
+from nerfdets_ns.data.workers import usable_cores
 from nerfdets_ns.dataset import RoomEntry
-from nerfdets_ns.detection.config import NERFDETS_TINY
+from nerfdets_ns.detection.config import NERFDETS_TINY, DetectorConfig
 from nerfdets_ns.detection.detector import Detector
 from nerfdets_ns.detection.storage import load_detector, save_detector
+from nerfdets_ns.detection.viewing import Viewing
 from nerfdets_ns.fit import fit
+from nerfdets_ns.formats.arrays import ArrayFrames
 from nerfdets_ns.jobs.common import prepared, with_progress
 from nerfdets_ns.jobs.detect import display_room, require_no_labels_in, write_results
 from nerfdets_ns.jobs.view import view_rooms
 from nerfdets_ns.metrics.boxes import score_boxes
+from nerfdets_ns.scene import Room
+from nerfdets_ns.synthetic.furnished.library import Library
+from nerfdets_ns.synthetic.furnished.rooms import make_furnished_room
 from nerfdets_ns.synthetic.rooms import CLASSES, make_room, room_id
 
 log = logging.getLogger(__name__)
 TRAINING_SEED, UNSEEN_SEED = 0, 1
 UNSEEN_ROOMS = 5
-SHOWN_SCORE = 0.1  # Scores are still low after so little training.
+EARLY_SCORE = 0.1  # Scores are still low after so little training.
+FURNISHED_SEED, FURNISHED_INDEX, FURNISHED_FRAMES = 7, 0, 48
 
 
-def demo(out: Path | str = "outputs/demo", *, steps: int = 500, viewer: bool = True) -> dict[str, float]:
-    """Returns the scores on the unseen rooms. The weights are kept in `out`, so only the first run trains."""
-    unseen = _rendered_rooms(UNSEEN_SEED, UNSEEN_ROOMS)
-    for entry in unseen:
+def demo(out: Path | str = "outputs/demo", *, steps: int | None = None, viewer: bool = True) -> dict[str, float]:
+    """Returns the scores on rooms that the weights have not seen.
+
+    With `steps`, it trains `nerfdets-tiny` on plain rooms in place of using the shipped weights, and keeps it in `out`.
+    """
+    entries = [_furnished_room()] if steps is None else _rendered_rooms(UNSEEN_SEED, UNSEEN_ROOMS)
+    for entry in entries:
         require_no_labels_in(Path(out) / entry.id, entry)
-    weights = Path(out) / f"nerfdets-tiny-{steps}-steps.safetensors"
-    if weights.exists():
+    weights = None if steps is None else Path(out) / f"nerfdets-tiny-{steps}-steps.safetensors"
+    if weights and weights.exists():
         log.info("Using the weights of an earlier demo, %s.", weights)
-    else:
+    elif weights and steps:
         save_detector(_train(steps), weights)
-    detector, results = load_detector(weights), []
-    for entry in with_progress(unseen, "Detecting in unseen rooms", len(unseen)):
+    detector, displays = prepared(load_detector(weights), None, "auto"), {}
+    shown = detector.confident_score if steps is None else EARLY_SCORE
+    for entry in with_progress(entries, "Rendering and detecting", len(entries)):
         room = entry.open()
-        display = display_room(detector, room)
-        write_results(Path(out) / room.id, room, display, SHOWN_SCORE)
-        results.append((display.boxes, display.truth))
-    scores = score_boxes(results, CLASSES)
-    log.info("mAP@.25 on these rooms is %.2f. Their boxes and pictures are in %s.", scores["mAP_0.25"], out)
+        displays[room.id] = replace(display_room(detector, Viewing(room)), confident_score=shown)
+        write_results(Path(out) / room.id, room, displays[room.id])
+    scores = score_boxes([(one.boxes, one.truth or one.boxes[:0]) for one in displays.values()], detector.classes)
+    log.info("mAP@.25 is %.2f. The boxes and pictures are in %s.", scores["mAP_0.25"], out)
     if viewer:
-        view_rooms(unseen, partial(display_room, detector), Path(out), min_score=SHOWN_SCORE)
+        view_rooms(entries, lambda room: displays[room.id], Path(out), min_score=shown)
     return scores
+
+
+def _furnished_room() -> RoomEntry:
+    """All its furniture is generated, so it needs no library. The detector gets its photos and no depth."""
+
+    @cache
+    def filmed() -> Room:
+        room = make_furnished_room(Library(None, {}, {}), FURNISHED_SEED, FURNISHED_INDEX, frames=FURNISHED_FRAMES)
+        with ThreadPoolExecutor(usable_cores()) as pool:
+            photos = list(pool.map(room.frames.color, range(FURNISHED_FRAMES)))
+        return replace(room, frames=ArrayFrames(photos))
+
+    return RoomEntry(room_id(FURNISHED_SEED, FURNISHED_INDEX), None, True, (), filmed)
 
 
 def _train(steps: int) -> Detector:
     method, size = NERFDETS_TINY, NERFDETS_TINY.detector.images
+    assert isinstance(method.detector, DetectorConfig)
     torch.manual_seed(0)
     detector = prepared(Detector(method.detector, CLASSES, oriented=True), None, "auto")
     detector.backbone.load_imagenet_weights()

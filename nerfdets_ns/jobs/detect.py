@@ -1,27 +1,35 @@
 """`nerfdets detect`: finds the objects in rooms, and writes boxes and pictures."""
 
 import logging
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import torch
 
-from nerfdets_ns.data.frames import load_views, spread_evenly
+from nerfdets_ns.data.sight import warn_of_unseen_boxes
 from nerfdets_ns.dataset import RoomEntry, SplitChoice
 from nerfdets_ns.detection.cloud import point_cloud
 from nerfdets_ns.detection.detector import SCORING_MIN_SCORE, Detector
-from nerfdets_ns.detection.encoded import Encoded
-from nerfdets_ns.detection.storage import load_detector
-from nerfdets_ns.formats.boxes import BOXES_FILE, read_boxes, write_boxes
+from nerfdets_ns.detection.storage import AnyDetector, load_detector
+from nerfdets_ns.detection.viewing import Viewing, in_metres
+from nerfdets_ns.formats.aliases import as_classes_of
+from nerfdets_ns.formats.box_tables import TABLE_FILE, write_box_table
+from nerfdets_ns.formats.boxes import BOXES_FILE, box_records, read_boxes, write_room_boxes
+from nerfdets_ns.formats.crops import crop_arguments
 from nerfdets_ns.formats.files import atomic_path
 from nerfdets_ns.formats.images import write_image
 from nerfdets_ns.formats.layouts import open_scenes
+from nerfdets_ns.formats.runs import RunFrame, read_run_frame
+from nerfdets_ns.formats.up import parse_up
 from nerfdets_ns.geometry.boxes import Boxes, moved
+from nerfdets_ns.geometry.similarity import Vector
 from nerfdets_ns.jobs.common import Precision, choose_scenes, each_scene, prepared, write_frames
-from nerfdets_ns.jobs.view import view_rooms
+from nerfdets_ns.jobs.view import KEPT_ROOMS, view_rooms
 from nerfdets_ns.messages import DataError
-from nerfdets_ns.scene import Room, Views
-from nerfdets_ns.viz.display import CONFIDENT_SCORE, Display
+from nerfdets_ns.scene import Room, Views, checked_scale
+from nerfdets_ns.viz.display import Display
 from nerfdets_ns.viz.glb import glb_bytes
 
 log = logging.getLogger(__name__)
@@ -30,60 +38,91 @@ log = logging.getLogger(__name__)
 def detect(
     data: Path | str,
     out: Path | str,
-    weights: Path | str,
+    weights: Path | str | None = None,
     *,
     split: SplitChoice | None = None,
     min_score: float | None = None,
+    up: Vector | str | None = None,
+    scale: float | None = None,
+    crop_for: Path | str | None = None,
     device: str | None = None,
     precision: Precision = "auto",
     view: bool = False,
 ) -> dict[str, Path]:
     """Writes `out/<scene id>/` for each scene, and returns each one's `boxes.json`.
 
-    Without `min_score`, the file keeps weak boxes too, for scoring, and the pictures show the confident ones.
+    Without `weights`, it uses the shipped ones. Without `min_score`, the file keeps weak boxes too, for scoring, and
+    the pictures show the confident ones. `up` and `scale`, in metres a unit, override what is found for the data.
+    `crop_for` names a run of another Nerfstudio method, for which each box then gets `ns-export`'s crop arguments.
     A scene that cannot be read does not stop the others: the error comes at the end. `view` then serves the results
     in the browser until it is interrupted.
     """
+    up = parse_up(up) if isinstance(up, str) else up
+    scale = None if scale is None else checked_scale(scale, "--scale")
     entries = choose_scenes(open_scenes(Path(data)), split)
     for entry in entries:
         require_no_labels_in(Path(out) / entry.id, entry)
-    detector = prepared(load_detector(Path(weights)), device, precision)
-    kept, drawn = (SCORING_MIN_SCORE, CONFIDENT_SCORE) if min_score is None else (min_score, min_score)
+    stock_run = None if crop_for is None else read_run_frame(Path(crop_for), entries)
+    detector = prepared(load_detector(weights), device, precision)
+    placed: dict[str, Room] = {}
+    displays: dict[str, Display] = {}
 
     def run(entry: RoomEntry) -> Path:
-        room = entry.open()
+        viewing = in_metres(entry.open(), up=up, scale=scale, device=detector.device)
+        room = viewing.room
         for problem in (*room.problems, *_outside_the_grid(room, detector)):
             log.warning("%s: %s", room.id, problem)
-        return write_results(Path(out) / room.id, room, display_room(detector, room, kept), drawn)
+        warn_of_unseen_boxes(room.id, room.cameras, room.boxes, room.classes)
+        display = display_room(detector, viewing, min_score)
+        if view:
+            placed[room.id] = room
+            displays.update({room.id: display} if len(displays) < KEPT_ROOMS else {})
+        return write_results(Path(out) / room.id, room, display, stock_run)
 
     written = each_scene(entries, "Detecting", run, Path(out))
     if view:
-        view_rooms(entries, partial(display_room, detector), Path(out), min_score=drawn)
+        as_placed = [replace(entry, open=partial(placed.__getitem__, entry.id)) for entry in entries]
+        shown = detector.confident_score if min_score is None else min_score
+        view_rooms(
+            as_placed, lambda room: display_room(detector, Viewing(room)), Path(out), min_score=shown, ready=displays
+        )
     return written
 
 
-def display_room(detector: Detector, room: Room, min_score: float = SCORING_MIN_SCORE) -> Display:
-    views = load_views(room, spread_evenly(len(room.cameras), detector.config.views), detector.config.images)
-    truth = None if room.boxes is None else room.boxes.relabelled(room.classes, detector.classes)
-    with torch.no_grad():
-        return display_encoded(detector, detector.encode(views), views, truth, min_score)
+@torch.no_grad()
+def display_room(detector: AnyDetector, viewing: Viewing, min_score: float | None = None) -> Display:
+    room, views = viewing.room, viewing.views(detector)
+    truth = (
+        None
+        if room.boxes is None
+        else room.boxes.relabelled(as_classes_of(room.classes, detector.classes), detector.classes)
+    )
+    return display_encoded(detector, detector.encode(views), replace(views, features=None), truth, min_score)
 
 
 def display_encoded(
-    detector: Detector, encoded: Encoded, views: Views, truth: Boxes | None, min_score: float = SCORING_MIN_SCORE
+    detector: AnyDetector, encoded: Any, views: Views, truth: Boxes | None, min_score: float | None = None
 ) -> Display:
-    boxes = detector.detect(encoded, min_score)
-    return Display(detector.classes, boxes, truth, views, *point_cloud(detector, encoded, views))
+    kept, shown = (SCORING_MIN_SCORE, detector.confident_score) if min_score is None else (min_score, min_score)
+    boxes = detector.detect(encoded, kept)
+    return Display(detector.classes, boxes, truth, views, *point_cloud(detector, encoded, views), shown)
 
 
-def write_results(folder: Path, room: Room, display: Display, drawn_score: float = CONFIDENT_SCORE) -> Path:
-    confident, classes = display.confident(drawn_score), display.classes
+def write_results(folder: Path, room: Room, display: Display, stock_run: RunFrame | None = None) -> Path:
+    confident, classes = display.confident(), display.classes
     write_frames(folder / "frames", room, confident, classes, scores=True)
-    write_image(folder / "floor_plan.png", display.plan(drawn_score))
-    points = moved(display.points, room.data_from_room)
+    write_image(folder / "floor_plan.png", display.plan())
+    in_data, points = room.to_data_frame(confident), moved(display.points, room.data_from_room)
     with atomic_path(folder / "scene.glb") as unfinished:
-        unfinished.write_bytes(glb_bytes(room.to_data_frame(confident), classes, points=points, colors=display.colors))
-    write_boxes(folder / BOXES_FILE, room.to_data_frame(display.boxes), classes, scores=True)
+        frame = {"up": room.up, "metres_per_unit": room.metres_per_unit}
+        unfinished.write_bytes(glb_bytes(in_data, classes, points=points, colors=display.colors, **frame))
+    records, crops = box_records(in_data, classes, scores=True), None
+    if stock_run and stock_run.scene == room.id:
+        crops = [crop_arguments(record, stock_run) for record in records]
+        for record, crop in zip(records, crops, strict=True):
+            log.info("%s (%.2f): %s", record["label"], record["score"], crop)
+    write_box_table(folder / TABLE_FILE, room.id, records, crops)
+    write_room_boxes(folder / BOXES_FILE, room, display.boxes, classes, scores=True)
     return folder / BOXES_FILE
 
 
@@ -94,14 +133,13 @@ def require_no_labels_in(folder: Path, entry: RoomEntry) -> None:
         raise DataError(f"{folder} holds a scene's own data or true boxes. Choose another folder for --out.")
 
 
-def _outside_the_grid(room: Room, detector: Detector) -> list[str]:
+def _outside_the_grid(room: Room, detector: AnyDetector) -> list[str]:
+    if not isinstance(detector, Detector):
+        return []
     grid = detector.grid_for(room)
     low, high = grid.bounds[:, :2]
     positions = room.cameras.positions[:, :2]
     outside = int(((positions < low) | (positions > high)).any(dim=1).sum())
     x, y, _ = grid.extent
-    return (
-        [f"{outside} cameras stand outside the {x:.1f} x {y:.1f} m grid. Objects out there are not found."]
-        if outside
-        else []
-    )
+    remedy = "Objects out there are not found. nerfdets-fast covers any floor."
+    return [f"{outside} cameras stand outside the {x:.1f} x {y:.1f} m grid. {remedy}"] if outside else []

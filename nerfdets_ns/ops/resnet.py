@@ -9,7 +9,7 @@ import torchvision
 from jaxtyping import Float
 from torch import Tensor, nn
 
-from nerfdets_ns.messages import DataError
+from nerfdets_ns.ops.hub import hub_weights
 
 ResNetName = Literal["resnet18", "resnet34", "resnet50", "resnet101"]
 MEAN_RGB = (0.485, 0.456, 0.406)
@@ -51,17 +51,7 @@ class ResNet(nn.Module):
 
     def load_imagenet_weights(self) -> None:
         """torchvision's first ImageNet weights, which the papers start from."""
-        from huggingface_hub import hf_hub_download
-        from safetensors.torch import load_file
-
-        repository = f"timm/{self.name}.tv_in1k"
-        try:
-            weights = load_file(hf_hub_download(repository, "model.safetensors"))
-        except OSError as error:
-            raise DataError(
-                f"The backbone {repository} could not be downloaded from Hugging Face. Connect to the network once, "
-                f"or run `hf download {repository}` elsewhere and copy its cache here."
-            ) from error
+        weights = hub_weights(f"timm/{self.name}.tv_in1k")
         self.load_state_dict({key: weights[key] for key in self.state_dict()})
 
     def folded(self) -> Callable[[Float[Tensor, "view 3 height width"]], list[Tensor]]:

@@ -27,16 +27,17 @@ class Display:
     views: Views
     points: Float[Tensor, "point 3"]
     colors: UInt8[Tensor, "point 3"]
+    confident_score: float = CONFIDENT_SCORE
 
-    def confident(self, min_score: float = CONFIDENT_SCORE) -> Boxes:
-        return self.boxes[self.boxes.score >= min_score]
+    def confident(self, min_score: float | None = None) -> Boxes:
+        return self.boxes[self.boxes.score >= (self.confident_score if min_score is None else min_score)]
 
     def bounds(self) -> Float[Tensor, "2 3"]:
         """The block that holds the cameras and the bulk of the points."""
         bulk = self.points.quantile(torch.tensor([0.005, 0.995]), dim=0) if len(self.points) else self.points
         return torch.stack(torch.cat([bulk, self.views.cameras.positions]).aminmax(dim=0))
 
-    def plan(self, min_score: float = CONFIDENT_SCORE) -> Picture:
+    def plan(self, min_score: float | None = None) -> Picture:
         boxes = self.confident(min_score)
         return floor_plan(boxes, self.classes, self.views.cameras, points=self.points, colors=self.colors)
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 import torch
 
-from nerfdets_ns.geometry.boxes import Boxes, same_class_iou
+from nerfdets_ns.geometry.boxes import Boxes, class_key, same_class_iou
 
 Vector = tuple[float, float, float]
 MIN_SIDE_METRES = 0.01
@@ -63,7 +63,7 @@ def packed(boxes: Sequence[Box], classes: Sequence[str] | None = None) -> Boxes:
 def class_name(typed: str, classes: Sequence[str]) -> str:
     """A known class keeps its spelling, whatever the keyboard or the letter case."""
     name = " ".join(unicodedata.normalize("NFC", typed).split())
-    return next((known for known in classes if known.casefold() == name.casefold()), name)
+    return next((known for known in classes if class_key(known) == class_key(name)), name)
 
 
 class Draft:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from nerfdets_ns.dataset import RoomEntry
-from nerfdets_ns.formats.boxes import BOXES_FILE, read_boxes, write_boxes
+from nerfdets_ns.formats.boxes import BOXES_FILE, read_room_boxes, write_room_boxes
 from nerfdets_ns.formats.captures import TRANSFORMS_FILE
 from nerfdets_ns.formats.files import atomic_path
 from nerfdets_ns.formats.reading import read_bytes
@@ -107,12 +107,11 @@ class Labelling:
         return read_bytes(self.path) if self.path.exists() else None
 
     def _read(self, path: Path) -> tuple[Box, ...]:
-        boxes, classes = read_boxes(path)
-        return unpacked(boxes.moved(self.room.data_from_room.inverse()), classes)
+        return unpacked(*read_room_boxes(path, self.room))
 
     def _write(self, path: Path) -> None:
         classes = sorted({box.label for box in self.draft.boxes})
-        write_boxes(path, self.room.to_data_frame(packed(self.draft.boxes, classes)), classes, scores=False)
+        write_room_boxes(path, self.room, packed(self.draft.boxes, classes), classes, scores=False)
 
     def _back_up(self, content: bytes) -> Path:
         names = (re.fullmatch(r"boxes\.backup-(\d+)\.json", path.name) for path in self.path.parent.iterdir())

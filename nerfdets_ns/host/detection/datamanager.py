@@ -7,6 +7,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
+import torch
+from jaxtyping import Float
+from torch import Tensor
 
 from nerfdets_ns.data.batches import RoomBatches
 from nerfdets_ns.data.cache import FrameCache, default_cache_folder, require_free_space
@@ -15,9 +18,14 @@ from nerfdets_ns.data.workers import in_workers
 from nerfdets_ns.dataparsers import rooms
 from nerfdets_ns.dataset import RoomEntry
 from nerfdets_ns.detection.config import DetectorConfig
+from nerfdets_ns.detection.fast.config import FastConfig
+from nerfdets_ns.detection.viewing import in_metres
 from nerfdets_ns.geometry.boxes import Boxes
 from nerfdets_ns.host.datamanager import ScenesDataManager, ScenesDataManagerConfig, ShownViews, dataparser_choice
-from nerfdets_ns.scene import Example, Views
+from nerfdets_ns.jobs.common import with_progress
+from nerfdets_ns.messages import DataError
+from nerfdets_ns.ops.dinov2 import patch_features
+from nerfdets_ns.scene import Example, Room, Views
 
 if TYPE_CHECKING:
     DataParserChoice = rooms.RoomsDataParserConfig
@@ -44,11 +52,14 @@ class RoomsDataManagerConfig(ScenesDataManagerConfig):
 
 
 class RoomsDataManager(ScenesDataManager[RoomEntry]):
-    def __init__(self, config: RoomsDataManagerConfig, detector: DetectorConfig, classes: tuple[str, ...]) -> None:
+    def __init__(
+        self, config: RoomsDataManagerConfig, detector: DetectorConfig | FastConfig, classes: tuple[str, ...]
+    ) -> None:
         folder = config.cache_dir or default_cache_folder()
         self.sampling, self.classes = config.sampling, classes
-        self.train_cache = FrameCache(folder, detector.images, config.sampling.max_frames, ".jpg")
-        self.eval_cache = FrameCache(folder, detector.images, detector.views, ".png")
+        best = isinstance(detector, FastConfig)
+        self.train_cache = FrameCache(folder, detector.images, config.sampling.max_frames, ".jpg", best, _in_metres)
+        self.eval_cache = FrameCache(folder, detector.images, detector.views, ".png", best, _in_metres)
         super().__init__(config, self._open_views)
 
     def training_batches(self, seed: int, steps: range) -> Iterator[list[Example]]:
@@ -58,6 +69,23 @@ class RoomsDataManager(ScenesDataManager[RoomEntry]):
         require_free_space(self.train_cache.folder, needed)
         batches = RoomBatches(entries, self.train_cache, self.classes, self.sampling, seed)
         return in_workers(batches.__getitem__, steps, self.workers)
+
+    def store_features(self, device: torch.device) -> None:
+        """The frozen backbone sees each training frame once."""
+        entries = self.dataparser.training_entries()
+        for entry in with_progress(entries, "Caching features", len(entries)):
+            try:
+                room = self.train_cache.room(entry)
+            except DataError:
+                continue  # Training names the room when it comes to it.
+            room.store_features(device)
+
+    def some_features(self, device: torch.device) -> Float[Tensor, "patch channel"]:
+        """Those of a few frames of several training rooms."""
+        entries = self.dataparser.training_entries()
+        batches = RoomBatches(entries, self.train_cache, self.classes, replace(self.sampling, source_views=4), seed=0)
+        images = (example.sources.images for step in range(8) for example in batches[step])
+        return torch.cat([patch_features(few.to(device)).flatten(0, 2) for few in images])
 
     def scoring_rooms(self) -> Iterator[tuple[Views, Boxes]]:
         """A room that cannot be read is an error here, since leaving it out would change the score."""
@@ -76,6 +104,10 @@ class RoomsDataManager(ScenesDataManager[RoomEntry]):
     def _open_views(self, entry: RoomEntry) -> ShownViews:
         room = self.eval_cache.room(entry)
         return ShownViews(room.id, room.cameras, room.load)
+
+
+def _in_metres(room: Room) -> Room:
+    return in_metres(room).room
 
 
 def _scoring_room(

@@ -4,7 +4,6 @@ import math
 
 from nerfstudio.viewer.viewer import VISER_NERFSTUDIO_SCALE_RATIO, Viewer
 
-from nerfdets_ns.detection.cloud import affordable_rays
 from nerfdets_ns.host.detection.datamanager import RoomsDataManager
 from nerfdets_ns.host.detection.model import DetectionModel
 from nerfdets_ns.host.panel import Panel
@@ -22,8 +21,15 @@ class DetectionPanel(Panel):
 
     def _setup(self, viewer: Viewer) -> None:
         detector, scale = self._model.detector, VISER_NERFSTUDIO_SCALE_RATIO
-        rooms = RoomViewer(viewer.viser_server, list(self._entries), detector.classes, self._load, scale=scale)
-        self._install(viewer, rooms, render_side=round(math.sqrt(affordable_rays(detector))))
+        rooms = RoomViewer(
+            viewer.viser_server,
+            list(self._entries),
+            detector.classes,
+            self._load,
+            scale=scale,
+            min_score=detector.confident_score,
+        )
+        self._install(viewer, rooms, render_side=round(math.sqrt(detector.affordable_rays)))
 
     def _load(self, room_id: str) -> Display:
         model, room = self._model, self._cache.room(self._entries[room_id])

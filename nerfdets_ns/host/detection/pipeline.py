@@ -1,5 +1,6 @@
 """The detection pipeline: what Nerfstudio's trainer, `ns-eval` and viewer call."""
 
+import logging
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,10 +12,11 @@ from nerfstudio.utils.rich_utils import CONSOLE
 from torch import Tensor
 
 from nerfdets_ns.dataparsers.rooms import RoomsDataParser
-from nerfdets_ns.detection.cloud import affordable_rays
-from nerfdets_ns.detection.detector import Detector
 from nerfdets_ns.detection.evaluation import evaluate, hold_out
-from nerfdets_ns.detection.storage import save_detector
+from nerfdets_ns.detection.fast.detector import FastDetector
+from nerfdets_ns.detection.inheritance import inherit
+from nerfdets_ns.detection.storage import AnyDetector, load_detector, save_detector
+from nerfdets_ns.formats.weights import find_weights
 from nerfdets_ns.geometry.boxes import Boxes
 from nerfdets_ns.geometry.cameras import image_rays
 from nerfdets_ns.host.detection.datamanager import RoomsDataManager, RoomsDataManagerConfig
@@ -27,6 +29,8 @@ from nerfdets_ns.messages import DataError, explained_errors
 from nerfdets_ns.scene import Example, Views
 from nerfdets_ns.viz.tables import box_table
 
+log = logging.getLogger(__name__)
+
 
 @dataclass
 class DetectionPipelineConfig(HostedPipelineConfig):
@@ -38,6 +42,8 @@ class DetectionPipelineConfig(HostedPipelineConfig):
 
     def settle(self, dataparser: RoomsDataParser) -> int:
         dataset, model, rooms = dataparser.dataset, self.model, len(dataparser.training_entries())
+        if model.start_from:
+            model.start_from = find_weights(model.start_from).resolve()
         if not model.classes:
             model.classes, model.oriented = dataset.classes, dataset.oriented
         if not model.classes:
@@ -60,14 +66,23 @@ class DetectionPipeline(HostedPipeline):
         self._model = DetectionModel(config.model, lambda: data.eval_cache.room(data.shown).load_all()).to(device)
         self.panel = DetectionPanel(self._model, data)
 
-    def get_network(self) -> Detector:
+    def get_network(self) -> AnyDetector:
         return self._model.detector
 
     def start_afresh(self, seed: int) -> None:
-        if self.config.model.pretrained:
-            self._model.detector.backbone.load_imagenet_weights()
+        detector, model = self._model.detector, self.config.model
+        if model.start_from or (model.pretrained and isinstance(detector, FastDetector)):
+            name = str(model.start_from or "the shipped weights")
+            new = inherit(detector, load_detector(model.start_from), name)
+            log.info("Starting from %s. New classes: %s.", name, ", ".join(new) or "none")
+        elif isinstance(detector, FastDetector):
+            detector.depth.calibrate(self.datamanager.some_features(self.device))
+        elif model.pretrained:
+            detector.backbone.load_imagenet_weights()
 
     def training_batches(self, seed: int, steps: range) -> Iterator[list[Example]]:
+        if isinstance(self._model.detector, FastDetector):
+            self.datamanager.store_features(self.device)
         return self.datamanager.training_batches(seed, steps)
 
     def eval_example(self) -> Example:
@@ -98,11 +113,11 @@ class DetectionPipeline(HostedPipeline):
 
     def _pictures(self, views: Views) -> dict[str, Tensor]:
         """The boxes on frames and from above, and a held-out photo beside the field's colour and depth for it."""
-        encoded = self._model.detector.encode(views)
+        encoded: Any = self._model.detector.encode(views)
         display = display_encoded(self._model.detector, encoded, views, truth=None)
         held_out, sources = hold_out(len(views))
         photo, camera = views.images[held_out[0]], views.cameras[held_out[:1]]
-        scale = min(1.0, (affordable_rays(self._model.detector) / (camera.width * camera.height)) ** 0.5)
+        scale = min(1.0, (self._model.detector.affordable_rays / (camera.width * camera.height)) ** 0.5)
         size = round(camera.height * scale), round(camera.width * scale)
         rendering = self._model.detector.render(encoded[sources], image_rays(camera.resized(*reversed(size))))
         photo = torch.nn.functional.interpolate(photo[None] / 255, size, mode="area")[0].permute(1, 2, 0)

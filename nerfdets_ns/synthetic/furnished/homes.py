@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from jaxtyping import Float
 
+from nerfdets_ns.formats.aliases import SHIPPED_CLASSES
 from nerfdets_ns.synthetic.furnished import fittings, groups
 from nerfdets_ns.synthetic.furnished.groups import Group
 from nerfdets_ns.synthetic.furnished.kitchen import CORNER, Kitchen
@@ -15,11 +16,6 @@ from nerfdets_ns.synthetic.groups import Piece
 from nerfdets_ns.synthetic.materials import Material, pick, plain
 from nerfdets_ns.synthetic.meshes import Span, around, block, merge
 
-CLASSES = (
-    *("cabinet", "refrigerator", "shelf", "stove", "bed", "sink", "washer", "toilet", "bathtub", "oven", "dishwasher"),
-    *("fireplace", "stool", "chair", "table", "tv_monitor", "sofa"),
-    *("door", "window", "picture", "curtain", "garbage_bin"),
-)
 CLUTTER = ("clutter", "floor_clutter", "wall_clutter", "pendant")
 CORRIDOR_METRES = 1.3
 Wish = tuple[Callable[[Stock], Group], float]
@@ -85,7 +81,7 @@ class Home:
 
 def classes_of(stock: Stock) -> tuple[str, ...]:
     """The shipped classes, then any others that the library has folders for."""
-    return (*CLASSES, *sorted(set(stock.library.assets) - {*CLASSES, *CLUTTER}))
+    return (*SHIPPED_CLASSES, *sorted(set(stock.library.assets) - {*SHIPPED_CLASSES, *CLUTTER}))
 
 
 def furnish(stock: Stock) -> Home:
@@ -104,7 +100,7 @@ def furnish(stock: Stock) -> Home:
         _stand(stock, plan, make)
     windows = pick(rng, 1, 1, 2) if size[0] * size[1] > 10 else pick(rng, 0, 1, 1, 1)
     lights = [light for _ in range(windows) for light in _cut_window(stock, plan, curtains=not kind.wet)]
-    for label in classes_of(stock)[len(CLASSES) :]:
+    for label in classes_of(stock)[len(SHIPPED_CLASSES) :]:
         for _ in range(pick(rng, 1, 1, 2)):
             plan.against_wall([Piece(label, stock.model(label, pick(rng, *stock.library.assets[label])))], clear=0.2)
     for make in wishes[1:]:

@@ -16,6 +16,7 @@ import cv2
 import numpy as np
 from jaxtyping import Float
 
+from nerfdets_ns.formats.aliases import canonical_name
 from nerfdets_ns.formats.images import decode_color
 from nerfdets_ns.messages import DataError
 from nerfdets_ns.synthetic.assets import SUFFIXES, Z_UP_FROM_Y_UP, load_parts
@@ -52,7 +53,7 @@ class Library:
 
 @cache
 def open_library(folder: Path, side: Side | None = None) -> Library:
-    """About one model in four is for validation, and no side means all. Textures, which are not furniture, serve both sides."""
+    """About one model in four is for validation, and no side means all. Textures serve both sides."""
     found = sorted(path for path in folder.rglob("*") if path.is_file() and not path.name.startswith("._"))
     archives = [path for path in found if path.suffix.lower() == ".sh3f"]
     meshes = [path for path in found if path.suffix.lower() in SUFFIXES and path.parent != folder]
@@ -65,7 +66,9 @@ def open_library(folder: Path, side: Side | None = None) -> Library:
     for path in meshes:
         relative = path.relative_to(folder)
         if side in (None, "train" if zlib.crc32(relative.name.encode(errors="replace")) % 4 else "val"):
-            assets[relative.parts[0]].append(Asset(relative.as_posix(), cache(partial(_from_file, path))))
+            assets[canonical_name(relative.parts[0])].append(
+                Asset(relative.as_posix(), cache(partial(_from_file, path)))
+            )
     if not assets:
         raise DataError(
             f"{folder}: found no furniture here. Give the folder of sweethome3d-furniture's .sh3f files, or one that "

@@ -1,0 +1,59 @@
+"""Choosing, from any number of frames, sharp ones that cover the space."""
+
+import cv2
+import numpy as np
+import torch
+from jaxtyping import Float, UInt8
+from torch import Tensor
+
+from nerfdets_ns.data.frames import ImageSize, load_views
+from nerfdets_ns.geometry.cameras import Cameras
+from nerfdets_ns.scene import Room, Views
+
+CELL_METRES = 1.0
+ROOM_CELLS, LARGE_ROOM_CELLS = 20, 44
+"""How many cells the cameras of a usual room, and of a large one, stand in or face."""
+MAX_VIEWS = 2000
+CANDIDATES_PER_VIEW = 3
+"""Only so many frames are decoded for each one that is wanted."""
+
+
+def views_needed(cameras: Cameras, per_room: int) -> int:
+    """`per_room` for anything up to a large room, and beyond that in proportion to the floor."""
+    places = torch.cat([cameras.positions, cameras.positions + cameras.world_from_camera[:, :3, 2]])
+    cells = len((places[:, :2] / CELL_METRES).floor().unique(dim=0))
+    return per_room if cells <= LARGE_ROOM_CELLS else min(MAX_VIEWS, per_room * cells // ROOM_CELLS)
+
+
+def choose_views(room: Room, count: int, size: ImageSize, among: list[int] | None = None) -> tuple[list[int], Views]:
+    """The frames in their own order, and their views. The choice depends on neither the world's axes nor its scale."""
+    frames = torch.arange(len(room.cameras)) if among is None else torch.tensor(among)
+    cameras = room.cameras[frames]
+    spread = (cameras.positions - cameras.positions.mean(0)).norm(dim=-1).mean().clamp(min=1e-9)
+    # More views cover more floor, so a step counts for more among them.
+    poses = torch.cat([cameras.positions / spread * (count / 200) ** 0.5, cameras.world_from_camera[:, :3, 2]], dim=-1)
+    candidates = _spread_out(poses, torch.ones(len(poses)), CANDIDATES_PER_VIEW * count)
+    views = load_views(room, frames[candidates].tolist(), size)
+    if len(views) <= count:
+        return frames[candidates].tolist(), views
+    detail = torch.tensor([_detail(image.permute(1, 2, 0).numpy()) for image in views.images])
+    chosen = _spread_out(poses[candidates], detail, count)
+    return frames[candidates][chosen].tolist(), views[chosen]
+
+
+def _spread_out(poses: Float[Tensor, "view 6"], worth: Float[Tensor, " view"], count: int) -> list[int]:
+    """Each next one has the most worth times distance from those so far."""
+    if len(poses) <= count:
+        return list(range(len(poses)))
+    chosen, distance = [], torch.full_like(worth, 1.5)
+    for _ in range(count):
+        chosen.append(best := int((distance * (worth + 1e-3)).round(decimals=4).argmax()))
+        distance = distance.minimum((poses - poses[best]).norm(dim=-1) + 1e-2)
+        distance[best] = -1
+    return sorted(chosen)
+
+
+def _detail(image: UInt8[np.ndarray, "height width 3"]) -> float:
+    """Near 0 for a blank wall or a blur, and near 1 where sharp edges are everywhere."""
+    edges = np.abs(cv2.Laplacian(cv2.cvtColor(np.ascontiguousarray(image), cv2.COLOR_RGB2GRAY), cv2.CV_32F))
+    return float(np.tanh(cv2.resize(edges, (8, 8), interpolation=cv2.INTER_AREA) / 8).mean())

@@ -1,0 +1,149 @@
+"""The second stage: it samples the surface again where the first stage's boxes lie, and mends and scores them."""
+
+from dataclasses import dataclass, replace
+
+import torch
+import torch.nn.functional as F
+from jaxtyping import Float
+from torch import Tensor, nn
+
+from nerfdets_ns.detection.fast.layers import Readout, mlp, norm
+from nerfdets_ns.detection.fast.votes import Votes, decode
+from nerfdets_ns.geometry.boxes import Boxes, paired_iou, same_class_iou, turn
+
+SAMPLES = 112
+MARGIN_METRES = 0.25
+POOLS = 8
+MIN_SIDE_METRES = 0.16
+"""Boxes are matched and scored as if they were at least this thick, or a centimetre would decide."""
+MATCH_IOU = 0.15
+
+
+@dataclass(frozen=True)
+class Refined:
+    boxes: Boxes
+    logits: Float[Tensor, "box label"]
+
+
+def thickened(boxes: Boxes) -> Boxes:
+    return replace(boxes, size=boxes.size.clamp(min=MIN_SIDE_METRES))
+
+
+class Refiner(nn.Module):
+    def __init__(self, width: int, classes: int) -> None:
+        super().__init__()
+        inner = width * 3 // 4
+        self.point, self.geometry, self.box = nn.Linear(width, inner), nn.Linear(30, inner), nn.Linear(6, inner)
+        self.mix, self.attend = nn.Linear(inner, inner), nn.Linear(inner, POOLS)
+        self.pooled = nn.Linear(2 * inner + POOLS * 9 + 6, 2 * width)
+        self.think = mlp(2 * width, 2 * width, 2 * width)
+        self.classifier, self.regression = Readout(2 * width, classes), Readout(2 * width, 8)
+        self.trust = Readout(2 * width, 6 * POOLS)
+
+    def forward(self, votes: Votes, boxes: Boxes, density: float, random: torch.Generator) -> Refined:
+        """`density` is the share of all pixels that voted."""
+        probabilities = votes.probabilities
+        with torch.no_grad():
+            (chosen, valid), agreement = _sample(votes, probabilities, boxes, random)
+            local = turn(votes.points[chosen] - boxes.center[:, None], -boxes.yaw[:, None])
+            voted = decode(votes.code[chosen.flatten()], chosen.flatten(), chosen.flatten())
+            said = _relative(
+                voted, boxes[torch.arange(len(boxes), device=chosen.device).repeat_interleave(chosen.shape[1])]
+            )
+            said, half = said.view(*chosen.shape, -1).clamp(-2, 2), boxes.size[:, None] / 2
+            faces = torch.cat([local - half, -local - half], dim=-1)
+            own = probabilities[chosen, boxes.label[:, None]]
+            cues = [
+                (faces / 0.06).tanh(),
+                (faces / 0.25).tanh(),
+                local / (half + 0.1),
+                2 * said,
+                2 * said.abs()[..., :6],
+            ]
+            geometry = torch.cat([*cues, 2 * own[..., None], votes.log_doubt[chosen, None]], dim=-1)
+            bottom, support = boxes.center[:, 2] - boxes.size[:, 2] / 2, (agreement / density + 1).log() / 2 - 2
+            box = torch.cat([boxes.size.log() + 0.5, torch.stack([bottom, (bottom / 0.1).tanh(), support], -1)], -1)
+
+        features = self.point(votes.features).index_select(0, chosen.flatten()).unflatten(0, chosen.shape)
+        tokens = self.mix((features + self.geometry(geometry) + self.box(box)[:, None]).relu_()).relu_()
+        weights = self.attend(tokens).masked_fill(~valid[..., None], -30).softmax(1)
+        mean = (tokens.unflatten(-1, (POOLS, -1)) * weights[..., None]).sum(1).flatten(1)
+        # Each pool also reports where its points lie and what they voted for.
+        places = weights.mT @ torch.cat([4 * faces.clamp(-0.4, 0.4), 4 * said[..., :3]], dim=-1)
+        hidden = self.pooled(torch.cat([mean, (tokens * valid[..., None]).amax(1), places.flatten(1), box], dim=-1))
+        hidden = norm(hidden + self.think(norm(hidden)))
+
+        change = self.regression(hidden)
+        growth = (self.trust(hidden).unflatten(-1, (POOLS, 6)) * places[..., :6]).sum(1) / 16
+        growth = growth + 0.2 * change[:, :6] * (boxes.size + 0.1).repeat(1, 2)
+        up, down = growth.chunk(2, dim=-1)
+        size = boxes.size * (((up + down) / (boxes.size + 0.1)).clamp(-1.5, 1.5)).exp()
+        center, yaw = boxes.center + turn((up - down) / 2, boxes.yaw), boxes.yaw + 0.2 * change[:, 6]
+        shares = (own[..., None] * valid[..., None] * probabilities[chosen]).sum(1) / (own * valid).sum(1, True).clamp(
+            min=1e-3
+        )
+        logits = self.classifier(hidden) + (shares + 0.01).log() + 2 * change[:, 7:]
+        return Refined(replace(boxes, center=center, size=size, yaw=yaw), logits)
+
+
+def _sample(
+    votes: Votes, probabilities: Float[Tensor, "point label"], boxes: Boxes, random: torch.Generator
+) -> tuple[tuple[Tensor, Tensor], Float[Tensor, " box"]]:
+    """Points in and around each box, mostly of its class; which of them are real; and how many such there are."""
+    cos, sin, zero = boxes.yaw.cos(), boxes.yaw.sin(), torch.zeros_like(boxes.yaw)
+    axes = torch.stack([cos, sin, zero, -sin, cos, zero, zero, zero, zero + 1], dim=-1).view(-1, 3, 3)
+    local = axes @ votes.points.T - axes @ boxes.center[..., None]
+    beyond = (local.abs_() - boxes.size[..., None] / 2).amax(1)
+    own, near = probabilities.T[boxes.label], beyond < MARGIN_METRES
+    lots = torch.rand(len(votes.points), generator=random).to(own).clamp_(1e-6, 1 - 1e-6).log_().neg_()
+    priority = (near * (0.2 + own) / lots).topk(min(SAMPLES, len(lots)), sorted=False)
+    return (priority.indices, priority.values > 0), (own * (beyond < 0.08)).sum(1)
+
+
+def aligned(boxes: Boxes, yaw: Float[Tensor, " box"]) -> Boxes:
+    """The same boxes, each described with the yaw that is nearest to the given one."""
+    quarters = ((boxes.yaw - yaw) / (torch.pi / 2)).round()
+    size = torch.where(quarters[:, None] % 2 == 1, boxes.size[:, [1, 0, 2]], boxes.size)
+    return replace(boxes, size=size, yaw=boxes.yaw - quarters * torch.pi / 2)
+
+
+def _relative(boxes: Boxes, to: Boxes) -> Float[Tensor, "box 7"]:
+    """Shift and growth, in lengths of the counterpart, and turn."""
+    boxes, scale = aligned(boxes, to.yaw), to.size + 0.1
+    shift, growth = turn(boxes.center - to.center, -to.yaw) / scale, ((boxes.size + 0.1) / scale).log()
+    return torch.cat([shift, growth, (boxes.yaw - to.yaw)[:, None]], dim=-1)
+
+
+def any_class_iou(first: Boxes, second: Boxes) -> Float[Tensor, "first second"]:
+    return same_class_iou(
+        *(replace(thickened(boxes), label=torch.zeros_like(boxes.label)) for boxes in (first, second))
+    )
+
+
+def jittered(truth: Boxes, random: torch.Generator) -> Boxes:
+    """Stand-ins for proposals, so that the second stage learns before the first one has."""
+    noise = torch.randn(len(truth), 7, generator=random).to(truth.center)
+    center = truth.center + turn(noise[:, :3] * (0.08 * truth.size + 0.03), truth.yaw)
+    return replace(
+        truth, center=center, size=truth.size * (0.16 * noise[:, 3:6]).exp(), yaw=truth.yaw + 0.1 * noise[:, 6]
+    )
+
+
+def refinement_losses(proposals: Boxes, refined: Refined, truth: Boxes, scored: int) -> dict[str, Tensor]:
+    """Only the first `scored` boxes are real proposals, and learn a score: how well they fit their object."""
+    target = torch.zeros_like(refined.logits)
+    losses = {}
+    if len(truth):
+        overlap = any_class_iou(proposals, truth) * (1 + 0.5 * (proposals.label[:, None] == truth.label))
+        best, match = overlap.max(1)
+        (matched,) = (best > MATCH_IOU).nonzero(as_tuple=True)
+        found, wanted = refined.boxes[matched], aligned(truth[match[matched]], proposals.yaw[matched])
+        weight = best[matched] / best[matched].sum().clamp(min=1)
+        shift = turn(found.center - wanted.center, -wanted.yaw).abs() / (wanted.size + 0.1)
+        growth = ((found.size + 0.05) / (wanted.size + 0.05)).log().abs()
+        twist = (found.yaw - wanted.yaw).abs()
+        iou = paired_iou(thickened(found), thickened(wanted))
+        losses["box"] = (weight * (2 * shift.sum(-1) + growth.sum(-1) + twist + 2 * (1 - iou))).sum()
+        target[matched, wanted.label] = ((iou.detach() - 0.1) / 0.5).clamp(0, 1)
+    surprise = F.binary_cross_entropy_with_logits(refined.logits[:scored], target[:scored], reduction="sum")
+    return losses | {"score": surprise / max(scored, 16) * 2}
