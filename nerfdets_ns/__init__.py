@@ -1,4 +1,4 @@
-"""Posed photos to 3D: boxes in rooms, and objects from a few views. Each function is a `nerfdets` command."""
+"""Posed photos to 3D: boxes in rooms, and objects from a few views. docs/api.md has examples."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from nerfdets_ns.jobs.demo import demo
     from nerfdets_ns.jobs.demo_object import demo_object
     from nerfdets_ns.jobs.detect import detect
+    from nerfdets_ns.jobs.detect_arrays import detect_arrays
     from nerfdets_ns.jobs.export import export
     from nerfdets_ns.jobs.reconstruct import reconstruct
     from nerfdets_ns.jobs.score import score
@@ -21,6 +22,7 @@ __all__ = [
     "demo",
     "demo_object",
     "detect",
+    "detect_arrays",
     "export",
     "reconstruct",
     "score",

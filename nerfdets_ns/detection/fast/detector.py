@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from nerfdets_ns.detection.fast.augment import Variation, badly_tracked, turned_about_z
 from nerfdets_ns.detection.fast.config import FastConfig
 from nerfdets_ns.detection.fast.depth import DepthMaps, DepthNetwork, Glance, depth_losses
+from nerfdets_ns.detection.fast.planes import snapped
 from nerfdets_ns.detection.fast.refine import Refiner, aligned, jittered, refinement_losses
 from nerfdets_ns.detection.fast.surface import Lifting, Surface
 from nerfdets_ns.detection.fast.tidy import tidied
@@ -109,7 +110,7 @@ class FastDetector(nn.Module):
         return Placed(views.cameras.to(self.device), views.images.to(self.device).permute(0, 2, 3, 1) / 255, maps)
 
     @torch.no_grad()
-    def detect(self, encoded: Placed, min_score: float = 0.01, turns=1, again=1) -> Boxes:
+    def detect(self, encoded: Placed, min_score: float = 0.01, snap=True, again=1) -> Boxes:
         """Best first, on the CPU."""
         # A frame that the cameras alone decide gives the same boxes wherever the data puts the room.
         x, y, _ = encoded.cameras.world_from_camera[0, :3, 0].tolist()
@@ -126,7 +127,12 @@ class FastDetector(nn.Module):
             found.append(boxes[_within(boxes.center, core, 0.3)])
         boxes = tidied(joined(found))
         boxes = boxes[boxes.score >= min_score].to("cpu").moved(room_from_own)
-        return boxes if self.oriented else _unturned(boxes)
+        boxes = boxes if self.oriented else _unturned(boxes)
+        if snap:
+            boxes = snapped(boxes.to(self.device), encoded.cameras, encoded.colors.mean(-1), encoded.maps.log_depth).to(
+                "cpu"
+            )
+        return boxes
 
     def render(self, encoded: Placed, rays: Rays, bounds: Float[Tensor, "2 3"] | None = None) -> Rendering:
         """Any number of rays, on the CPU. With `bounds`, only that block of the room is rendered."""
