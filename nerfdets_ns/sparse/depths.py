@@ -7,12 +7,12 @@ from jaxtyping import Float
 from torch import Tensor
 
 from nerfdets_ns.geometry.cameras import Rays
+from nerfdets_ns.geometry.studio import CAMERA_DISTANCE
 from nerfdets_ns.ops.rendering import importance_places
 from nerfdets_ns.sparse.config import SparseConfig
 
-CAMERA_DISTANCE = 16.25**0.5
-"""OmniObject3D's cameras stand this far from the origin, and their samples run from 2 to 6."""
 NEAR, SPAN = 2.0, 4.0
+"""From OmniObject3D's cameras, samples run from 2 to 6."""
 DEPTH_SPREAD = 0.01
 
 

@@ -8,14 +8,14 @@ from jaxtyping import Float, UInt8
 from torch import Tensor
 
 from nerfdets_ns.geometry.cameras import Cameras, Rays, image_rays
+from nerfdets_ns.geometry.studio import CAMERA_DISTANCE, FOCAL_LENGTH_IN_SIDES
 from nerfdets_ns.ops.rendering import depths_within
-from nerfdets_ns.sparse.depths import CAMERA_DISTANCE, Depths
+from nerfdets_ns.sparse.depths import Depths
 from nerfdets_ns.sparse.hull import EXTENT
 from nerfdets_ns.sparse.network import Encoded, PixelNeRF
 
 RAYS_PER_PASS = {"cpu": 4096, "cuda": 65536}
 TURNTABLE_ELEVATION = math.radians(25)
-FOCAL_LENGTH_IN_SIDES = 50 / 36
 
 
 class Pixels(NamedTuple):

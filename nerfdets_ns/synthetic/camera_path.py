@@ -7,10 +7,10 @@ from numpy.random import Generator
 from scipy.spatial.transform import Rotation
 
 from nerfdets_ns.geometry.boxes import Boxes, turn
+from nerfdets_ns.geometry.studio import CAMERA_DISTANCE
 
 ELBOW_ROOM_METRES = 0.28
 BEST_DISTANCE_METRES = 2.7
-ORBIT_RADIUS = 16.25**0.5
 
 
 def walk(rng: Generator, size: Float[np.ndarray, "3"], boxes: Boxes, frames: int) -> Float[np.ndarray, "view 4 4"]:
@@ -27,7 +27,7 @@ def orbit(rng: Generator, views: int) -> Float[np.ndarray, "view 4 4"]:
     turn_fraction, height = rng.random((views, 2)).T
     azimuth, elevation = 2 * np.pi * turn_fraction, np.radians(7.125) + np.arcsin(height)
     directions = [np.cos(azimuth) * np.cos(elevation), np.sin(azimuth) * np.cos(elevation), np.sin(elevation)]
-    return poses_from(ORBIT_RADIUS * np.stack(directions, axis=1), azimuth + np.pi, -elevation, np.zeros(views))
+    return poses_from(CAMERA_DISTANCE * np.stack(directions, axis=1), azimuth + np.pi, -elevation, np.zeros(views))
 
 
 def poses_from(

@@ -11,6 +11,7 @@ import torch
 from jaxtyping import Float, UInt8
 
 from nerfdets_ns.geometry.cameras import Cameras
+from nerfdets_ns.geometry.studio import FIELD_OF_VIEW
 from nerfdets_ns.scene import Object, Shots
 from nerfdets_ns.synthetic.assets import find_assets, load_asset, varied
 from nerfdets_ns.synthetic.camera_path import orbit
@@ -22,7 +23,6 @@ from nerfdets_ns.synthetic.studio import Studio
 
 __all__ = ["OBJECTS_PER_SEED", "find_assets", "make_object", "object_category", "object_id"]
 
-FIELD_OF_VIEW = 0.6911112070083618
 OBJECTS_PER_SEED = 100_000
 """Ids are unique across seeds while indices stay below this."""
 
