@@ -51,6 +51,8 @@ class Dataset(Generic[AnyEntry]):
     entries: tuple[AnyEntry, ...]
     problems: tuple[str, ...] = ()
     """What is missing from the data set as a whole, a sentence each."""
+    split_problems: tuple[str, ...] = ()
+    """Those of `problems` that are no matter to a command that uses every scene."""
 
     @property
     def default_split(self) -> SplitChoice:

@@ -94,7 +94,7 @@ def find_objects(path: Path) -> Dataset[ObjectEntry]:
 
     splits, choice = _baseline_splits(list(whole.values()), broken)
     entries = tuple(_entry(whole[name], splits.get(name)) for name in sorted(whole))
-    return Dataset(path, "omniobject3d", entries, (*problems, *choice))
+    return Dataset(path, "omniobject3d", entries, (*problems, *choice), tuple(choice))
 
 
 def _walk(folder: Path, levels: int = FREE_LEVELS) -> Iterator[tuple[Path, Path]]:

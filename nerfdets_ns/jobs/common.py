@@ -33,7 +33,8 @@ def choose_scenes(dataset: Dataset[AnyEntry], split: SplitChoice | None) -> list
     """The scenes of a split. It says which split that is, and what the data set lacks."""
     split = split or dataset.default_split
     for problem in dataset.problems:
-        log.warning("%s", problem)
+        if split != "all" or problem not in dataset.split_problems:
+            log.warning("%s", problem)
     entries = dataset.require(split, "Choose another with --split.")
     log.info("Using %d of %d %s scenes (split: %s).", len(entries), len(dataset.entries), dataset.layout, split)
     return entries

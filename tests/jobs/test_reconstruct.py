@@ -8,7 +8,9 @@ from PIL import Image
 
 import nerfdets_ns
 from nerfdets_ns.detection.storage import save_detector
+from nerfdets_ns.formats.layouts import open_objects
 from nerfdets_ns.formats.meshes import read_mesh
+from nerfdets_ns.jobs.common import choose_scenes
 from nerfdets_ns.messages import DataError
 from nerfdets_ns.sparse.storage import load_network, save_network
 from tests.samples import small_detector, small_network
@@ -63,6 +65,12 @@ def test_the_challenge_gets_a_submission_that_needs_no_truth(test_data, weights,
         archive.extractall(tmp_path / "unpacked")
     scores = nerfdets_ns.score(challenge, tmp_path / "all")
     assert nerfdets_ns.score(challenge, tmp_path / "unpacked") == pytest.approx(scores, abs=1e-5)
+
+
+@pytest.mark.parametrize("split", [None, "all", "val"])
+def test_a_small_downloads_split_is_mentioned_only_if_it_is_used(objects, caplog, split):
+    choose_scenes(open_objects(objects), split)
+    assert ("a tenth" in caplog.text) == (split == "val")
 
 
 def test_it_writes_nothing_into_an_objects_data(objects, weights):
