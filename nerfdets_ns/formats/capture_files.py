@@ -1,10 +1,10 @@
 """Finds the files that a transforms.json names, as `ns-process-data` and people leave them."""
 
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
-from unicodedata import normalize
 
-from nerfdets_ns.formats.reading import names_in
+from nerfdets_ns.formats.reading import loosely, names_in
 from nerfdets_ns.messages import DataError
 
 DOWNSCALES = (1, 2, 4, 8, 16)
@@ -32,19 +32,17 @@ class CaptureFiles:
                 # Nerfstudio writes smaller depth to depth_2, but looks for it in depths_2.
                 folders = [named.parent] if factor == 1 else [f"{named.parent}_{factor}", f"{copies}_{factor}"]
                 for folder in folders:
-                    if path := self._in(self._folder / folder, named.name):
+                    if path := self._match(self._folder / folder / named.name, Path.is_file, SUFFIXES):
                         return path
         return None
 
-    def _in(self, folder: Path, name: str) -> Path | None:
-        if (folder / name).is_file():
-            return folder / name
+    def _match(self, path: Path, is_wanted: Callable[[Path], bool], suffixes: Sequence[str] = ("",)) -> Path | None:
+        """The path itself, or one whose parts are spelt loosely alike."""
+        if is_wanted(path):
+            return path
+        if path == path.parent or (folder := self._match(path.parent, Path.is_dir)) is None:
+            return None
         if folder not in self._listings:
-            self._listings[folder] = {_loosely(each): each for each in names_in(folder)}
-        matches = (self._listings[folder].get(_loosely(name + suffix)) for suffix in SUFFIXES)
-        return next((folder / match for match in matches if match and (folder / match).is_file()), None)
-
-
-def _loosely(name: str) -> str:
-    """Windows and macOS ignore letter case, and macOS stores accents apart from their letters."""
-    return normalize("NFC", name).casefold()
+            self._listings[folder] = {loosely(each): each for each in names_in(folder)}
+        matches = (self._listings[folder].get(loosely(path.name + suffix)) for suffix in suffixes)
+        return next((folder / match for match in matches if match and is_wanted(folder / match)), None)

@@ -11,7 +11,7 @@ import torch
 from jaxtyping import Float, Shaped, UInt8
 
 from nerfdets_ns.formats.frames import FileFrames
-from nerfdets_ns.formats.images import read_any_depth, read_mask, read_photo
+from nerfdets_ns.formats.images import read_any_depth, read_mask, read_photo, turned_like_photo
 from nerfdets_ns.geometry.cameras import Cameras
 from nerfdets_ns.geometry.lenses import Lens
 from nerfdets_ns.geometry.placement import estimate_frame_turns, estimate_quarter_turns
@@ -55,7 +55,7 @@ class CaptureFrames(FileFrames):
         if (path := self.depth_paths[index]) is None:
             return None
         # Dividing gives the very floats that other readers get from millimetres.
-        depth = read_any_depth(path) / np.float32(1 / self.depth_unit)
+        depth = self._like_photo(read_any_depth(path), path, index) / np.float32(1 / self.depth_unit)
         as_stored = self.lenses[index].is_pinhole and not self.turns[index] and not self.mask_paths[index]
         if as_stored and self._place(index)[0] == self.size:
             return depth
@@ -70,6 +70,12 @@ class CaptureFrames(FileFrames):
         """255 where a frame shows its photo, and 0 where it is masked or padded."""
         return self._fit(np.full((1, 1), 255, np.uint8), index, cv2.INTER_NEAREST, cv2.INTER_NEAREST)
 
+    def _like_photo(
+        self, layer: Shaped[np.ndarray, "h w"], path: Path, index: int
+    ) -> Shaped[np.ndarray, "rows columns"]:
+        lens = self.lenses[index]
+        return turned_like_photo(layer, path, self.color_paths[index], (lens.width, lens.height))
+
     def _fit(
         self, image: Shaped[np.ndarray, "h w *channel"], index: int, resizing: int, warping: int
     ) -> Shaped[np.ndarray, "height width *channel"]:
@@ -77,7 +83,8 @@ class CaptureFrames(FileFrames):
         unturned = (height, width) if self.turns[index] % 2 else (width, height)
         image = cv2.resize(image, unturned, interpolation=resizing)
         if mask := self.mask_paths[index]:
-            image[cv2.resize(read_mask(mask), unturned, interpolation=cv2.INTER_NEAREST_EXACT) == 0] = 0
+            shown = self._like_photo(read_mask(mask), mask, index)
+            image[cv2.resize(shown, unturned, interpolation=cv2.INTER_NEAREST_EXACT) == 0] = 0
         canvas = np.zeros((self.size[1], self.size[0], *image.shape[2:]), image.dtype)
         straight = self.lenses[index].undistort(image, warping)
         canvas[top : top + height, left : left + width] = np.rot90(straight, -self.turns[index])

@@ -9,7 +9,7 @@ from typing import Literal
 
 import cv2
 import numpy as np
-from jaxtyping import Float, Integer, UInt8, UInt16
+from jaxtyping import Float, Integer, Shaped, UInt8, UInt16
 
 from nerfdets_ns.formats.files import atomic_path
 from nerfdets_ns.formats.reading import accessing, parsing, read_bytes
@@ -29,6 +29,8 @@ _JPEG_OPTIONS = (
 _PNG_OPTIONS = (cv2.IMWRITE_PNG_COMPRESSION, 1)
 _REDUCED = {8: cv2.IMREAD_REDUCED_COLOR_8, 4: cv2.IMREAD_REDUCED_COLOR_4, 2: cv2.IMREAD_REDUCED_COLOR_2}
 _EXIF_ORIENTATION, _EXIF_SIDEWAYS = 0x0112, (5, 6, 7, 8)
+_EXIF_ANTICLOCKWISE_TURNS = {6: -1, 8: 1}
+_JPEG_START = b"\xff\xd8"
 
 
 def decode_color(data: bytes, source: str | Path) -> UInt8[np.ndarray, "height width 3"]:
@@ -58,7 +60,7 @@ def read_photo(path: Path, shape: tuple[int, int], long_side: int) -> UInt8[np.n
     size, by_exif = _photo_size(data, path, shape)
     # JPEG decodes faster at a fraction of its size, but a last part block would shift the picture.
     fits = [factor for factor in _REDUCED if max(size) >= factor * long_side and not any(np.mod(size, factor))]
-    flags = _REDUCED[fits[0]] if fits and data.startswith(b"\xff\xd8") else cv2.IMREAD_COLOR
+    flags = _REDUCED[fits[0]] if fits and data.startswith(_JPEG_START) else cv2.IMREAD_COLOR
     image = _decode(data, path, flags if by_exif else flags | cv2.IMREAD_IGNORE_ORIENTATION)
     return cv2.cvtColor(image, cv2.COLOR_BGR2RGB)
 
@@ -70,8 +72,30 @@ def read_photo_size(path: Path, shape: tuple[int, int]) -> tuple[int, int]:
 
 def read_mask(path: Path) -> UInt8[np.ndarray, "height width"]:
     """0 where the pixel is to be ignored."""
-    mask = _decode(read_bytes(path), path, cv2.IMREAD_ANYDEPTH | cv2.IMREAD_IGNORE_ORIENTATION)
-    return (mask != 0).astype(np.uint8)
+    data = read_bytes(path)
+    mask = _decode(data, path, cv2.IMREAD_ANYDEPTH | cv2.IMREAD_IGNORE_ORIENTATION)
+    # JPEG leaves faint ripples around every edge.
+    return (mask > (mask.max() // 2 if data.startswith(_JPEG_START) else 0)).astype(np.uint8)
+
+
+def turned_like_photo(
+    image: Shaped[np.ndarray, "height width"], path: Path, photo: Path, shape: tuple[int, int]
+) -> Shaped[np.ndarray, "rows columns"]:
+    """A mask or depth map the way round of `read_photo`'s image. Some tools apply a photo's EXIF turn, and some not."""
+    from PIL import Image
+
+    height, width = image.shape
+    if (width - height) * (shape[0] - shape[1]) >= 0:
+        return image
+    data = read_bytes(photo)
+    _, by_exif = _photo_size(data, photo, shape)
+    with Image.open(io.BytesIO(data)) as opened:
+        turns = _EXIF_ANTICLOCKWISE_TURNS.get(opened.getexif().get(_EXIF_ORIENTATION, 1))
+    if turns is None:
+        raise DataError(
+            f"{path}: it is {width} x {height}, but its camera is for {shape[0]} x {shape[1]}. Turn it as its photo is."
+        )
+    return np.ascontiguousarray(np.rot90(image, turns if by_exif else -turns))
 
 
 def read_any_depth(path: Path) -> Float[np.ndarray, "height width"]:

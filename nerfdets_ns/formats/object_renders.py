@@ -16,7 +16,7 @@ from nerfdets_ns.formats.files import atomic_path
 from nerfdets_ns.formats.frames import keep_posed, lacking, make_cameras, pinhole
 from nerfdets_ns.formats.images import read_exr_depth, read_rgba, read_size, write_exr_depth, write_image
 from nerfdets_ns.formats.object_scans import find_challenge_cloud, find_scan, read_surface
-from nerfdets_ns.formats.reading import FETCH_AGAIN, accessing, names_in, read_json, such_as
+from nerfdets_ns.formats.reading import FETCH_AGAIN, accessing, loosely, names_in, read_json, such_as
 from nerfdets_ns.geometry.cameras import Cameras
 from nerfdets_ns.messages import DataError
 from nerfdets_ns.scene import Object, Shots
@@ -73,7 +73,8 @@ def read_object(folder: Path, render: Path, category: str, truth: Path | None = 
     """`render` holds transforms.json. `truth` is the like folder that may hold the images of a challenge's targets."""
     with accessing(folder):
         path = render / TRANSFORMS_FILE
-        transforms, images = _read_transforms(path), _images_in(render)
+        transforms = _read_transforms(path)
+        images = _find_images(render, [frame.name for frame in transforms.frames])
         present = [frame for frame in transforms.frames if frame.name in images]
         absent = [frame.name for frame in transforms.frames if frame.name not in images]
         if not present:
@@ -147,7 +148,7 @@ def _read_targets(path: Path, size: tuple[int, int], truth: Path | None) -> tupl
     """The cameras never depend on the targets' images, which are not opened here."""
     transforms = _read_transforms(path)
     names, cameras, problems = _cameras(transforms.frames, transforms.camera_angle_x, size, path)
-    images = {} if truth is None else _images_in(truth)
+    images = {} if truth is None else _find_images(truth, names)
     absent = [name for name in names if name not in images]
     if truth is None or len(absent) == len(names):
         return Shots(names, cameras, None), problems
@@ -165,19 +166,19 @@ def _cameras(
     return tuple(kept), make_cameras(poses, pinhole(focal, focal, size[0] / 2, size[1] / 2), size, path), lost
 
 
-def _images_in(render: Path) -> dict[str, Path]:
-    """By frame name. The listing is sorted, so a PNG replaces a JPEG of the same name."""
+def _find_images(render: Path, names: Sequence[str]) -> dict[str, Path]:
+    """Those that are there, by frame name. The listing is sorted, so a PNG replaces a JPEG of the same name."""
     folder = image_folder(render)
-    return {
-        name.rpartition(".")[0]: folder / name for name in names_in(folder) if name.lower().endswith(IMAGE_SUFFIXES)
-    }
+    exact = {file.rpartition(".")[0]: file for file in names_in(folder) if file.lower().endswith(IMAGE_SUFFIXES)}
+    loose = {loosely(stem): file for stem, file in exact.items()}
+    return {name: folder / file for name in names if (file := exact.get(name) or loose.get(loosely(name)))}
 
 
 def _frames(render: Path, names: Sequence[str], images: dict[str, Path]) -> RenderedFrames:
-    listed, depths = set(names_in(render / "depths")), (_depth_path(render, name) for name in names)
+    depths = {loosely(file): render / "depths" / file for file in names_in(render / "depths")}
     return RenderedFrames(
         [images.get(name) or image_folder(render) / f"{name}.png" for name in names],
-        [path if path.name in listed else None for path in depths],
+        [depths.get(loosely(_depth_path(render, name).name)) for name in names],
     )
 
 

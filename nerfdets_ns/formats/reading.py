@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeVar
+from unicodedata import normalize
 
 import numpy as np
 from jaxtyping import Float
@@ -97,6 +98,11 @@ def names_in(folder: Path) -> list[str]:
     with accessing(folder):
         names = os.listdir(folder) if folder.is_dir() else []  # noqa: PTH208  (Paths are ten times slower.)
     return sorted(name for name in names if not name.startswith("."))
+
+
+def loosely(name: str) -> str:
+    """Windows and macOS ignore letter case, and macOS stores accents apart from their letters."""
+    return normalize("NFC", name).casefold()
 
 
 def subfolders(folder: Path) -> list[Path]:

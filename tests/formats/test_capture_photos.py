@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import torch
 from numpy.testing import assert_allclose
-from PIL import Image
+from PIL import Image, ImageOps
 
 from nerfdets_ns.geometry.cameras import image_rays
 from nerfdets_ns.jobs.check import check
@@ -138,17 +138,36 @@ def test_exif_turns_a_photo_only_if_its_camera_needs_that(tmp_path, camera_is_fo
     assert_shows_the_sky(only_room(tmp_path))
 
 
-@pytest.mark.parametrize("named", ["images\\Été 0.jpg", "images/Été 0", "./images/été 0.JPG"])
+@pytest.mark.parametrize("orientation", [6, 8])
+@pytest.mark.parametrize("camera_is_for_stored_pixels", [False, True])
+def test_a_mask_and_depth_may_differ_from_their_photo_by_its_exif_turn(
+    tmp_path, orientation, camera_is_for_stored_pixels
+):
+    exif, stored = Image.Exif(), np.zeros((80, 60) if camera_is_for_stored_pixels else (60, 80), np.uint8)
+    exif[0x0112], stored[:16, :24] = orientation, 255
+    path = write_sky(tmp_path, [PORTRAIT])
+    Image.fromarray(stored).save(tmp_path / "a.jpg", exif=exif)
+    shown = np.array(ImageOps.exif_transpose(Image.open(tmp_path / "a.jpg")))
+    expected, other = (stored, shown) if camera_is_for_stored_pixels else (shown, stored)
+    w.put(tmp_path / "mask.png", other)
+    w.put(tmp_path / "depth.png", other.astype(np.uint16))
+    files = {"file_path": "a.jpg", "mask_path": "mask.png", "depth_file_path": "depth.png"}
+    w.edit_json(path, lambda content: content["frames"][0].update(files))
+    frames = only_room(tmp_path).frames
+    assert_allclose(frames.color(0)[..., 0], expected)
+    assert_allclose(frames.depth(0), expected / 1000, atol=1e-6)
+    Image.new("L", (60, 80)).save(tmp_path / "a.jpg")
+    w.put(tmp_path / "mask.png", np.ones((60, 80), np.uint8))
+    with pytest.raises(DataError, match=r"mask\.png: it is 80 x 60"):
+        frames.color(0)
+
+
+@pytest.mark.parametrize("named", ["Vidéo 1\\Été 0.jpg", "Vidéo 1/Été 0", "./vidéo 1/été 0.JPG"])
 def test_files_are_found_as_people_save_them(tmp_path, named):
     folder = w.write_transforms(tmp_path)
-    (folder / "images/0.png").rename(folder / unicodedata.normalize("NFD", "images/Été 0.JPG"))
+    w.put(folder / unicodedata.normalize("NFD", "Vidéo 1/Été 0.JPG"), w.encoded(w.color(0), ".jpg"))
     w.edit_json(folder / "transforms.json", lambda content: content["frames"][0].update(file_path=named))
     assert_has_frames(only_room(folder))
-
-
-def test_a_16_bit_grey_photo_is_read(tmp_path):
-    w.put(w.write_transforms(tmp_path) / "images/0.png", np.full((w.HEIGHT, w.WIDTH), 100 * 257, np.uint16))
-    assert only_room(tmp_path).frames.color(0)[0, 0].tolist() == [100] * 3
 
 
 def test_masked_pixels_have_no_colour_or_depth(tmp_path):

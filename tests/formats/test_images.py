@@ -55,6 +55,12 @@ def test_any_png_gives_rgba(tmp_path, stored, expected):
     assert images.read_rgba(tmp_path / "image.png").tolist() == [expected]
 
 
+def test_a_jpeg_mask_has_no_ripples(tmp_path):
+    disc = cv2.circle(np.zeros((40, 40), np.uint8), (20, 20), 13, 255, -1)
+    cv2.imwrite(str(tmp_path / "mask.jpg"), disc)
+    assert_array_equal(images.read_mask(tmp_path / "mask.jpg"), disc > 0)
+
+
 def test_exr_depth_has_0_on_the_background(tmp_path):
     images.write_exr_depth(tmp_path / "depth.exr", np.array([[3.001, 0, np.inf, np.nan, -1, 65504]]))
     assert_allclose(images.read_exr_depth(tmp_path / "depth.exr"), [[3.001, 0, 0, 0, 0, 0]], atol=0.001)

@@ -4,12 +4,24 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
+from PIL import Image
 
 from nerfdets_ns.formats.layouts import open_scenes
 from nerfdets_ns.messages import DataError
 from tests.formats.laws import assert_is_the_room, only_room
-from tests.formats.writers import put, write_export, write_posed, write_raw, write_transforms, write_video
+from tests.formats.writers import (
+    HEIGHT,
+    WIDTH,
+    encoded,
+    put,
+    write_export,
+    write_posed,
+    write_raw,
+    write_transforms,
+    write_video,
+)
 
 LAYOUTS = {
     write_raw: "scannetv2",
@@ -59,6 +71,29 @@ def test_text_saved_on_windows_reads_the_same(tmp_path, write):
     room = only_room(tmp_path)
     assert_is_the_room(room)
     assert not room.problems
+
+
+@every_layout
+def test_a_path_may_have_spaces_and_accents(tmp_path, write):
+    assert_is_the_room(only_room(write(tmp_path / "Mes données [été]")))
+
+
+@pytest.mark.parametrize("write", [write_export, write_posed, write_video, write_transforms])
+@pytest.mark.parametrize("kind", ["grey", "16-bit grey", "16-bit", "exif"])
+def test_any_kind_of_photo_is_read_as_it_is_stored(tmp_path, write, kind):
+    old = only_room(write(tmp_path)).frames.color_paths[0]
+    old.unlink()
+    grey, new = np.full((HEIGHT, WIDTH), 100, np.uint8), old.with_suffix(old.suffix.upper())
+    grey[:, :8] = 200
+    if kind == "exif":
+        exif = Image.Exif()
+        exif[0x0112] = 6
+        Image.fromarray(grey).save(new, "JPEG", exif=exif)
+    else:
+        deep = grey.astype(np.uint16) * 257
+        put(new, encoded({"grey": grey, "16-bit grey": deep, "16-bit": np.dstack([deep] * 3)}[kind], ".png"))
+    room = only_room(tmp_path)
+    assert not room.problems and room.frames.color(0).tolist() == np.dstack([grey] * 3).tolist()
 
 
 @every_layout

@@ -1,12 +1,14 @@
 import json
 import pickle
 import shutil
+from unicodedata import normalize
 
 import numpy as np
 import pytest
 import torch
 import trimesh
 from numpy.testing import assert_allclose, assert_array_equal
+from PIL import Image
 
 from nerfdets_ns.data.objects import true_surface
 from nerfdets_ns.formats.layouts import holds_objects, open_objects, open_scenes
@@ -108,6 +110,27 @@ def test_only_the_last_part_of_a_frames_path_counts(tmp_path, spelling):
     folder = s.write_100(tmp_path / "cup_001")
     edit_json(folder / "render/transforms.json", lambda file: file["frames"][0].update(file_path=spelling))
     assert s.only_object(folder).shots.names == ("r_0", "r_1")
+
+
+@pytest.mark.parametrize("write", [s.write_100, s.write_24])
+def test_an_object_is_read_as_people_save_it(tmp_path, write):
+    folder = write(tmp_path / "Mes données [été]/théière 1")
+    before, transforms = s.only_object(folder).shots.frames, next(folder.rglob("transforms.json"))
+    image, depth, exif = before.image_paths[0], before.depth_paths[0], Image.Exif()
+    exif[0x0112] = 6
+    Image.new("L", (s.WIDTH, s.HEIGHT), 100).save(image.with_name(normalize("NFD", "Été 0.JPG")), exif=exif)
+    if depth:
+        depth.rename(depth.with_name(normalize("NFD", "Été 0_depth.exr")))
+    edit_json(transforms, lambda file: file["frames"][0].update(file_path="images\\été 0"))
+    put(transforms, "\ufeff" + transforms.read_text().replace(",", ",\r\n"))
+    for path in list(tmp_path.rglob("*")):
+        put(path.with_name(f"._{path.name}"), b"\0")
+        put(path.with_name(".DS_Store"), b"\0")
+    obj = s.only_object(tmp_path)
+    assert (obj.id, obj.shots.names[0], obj.problems) == ("théière 1", "été 0", ())
+    assert_array_equal(obj.shots.frames.rgba(0), np.full((s.HEIGHT, s.WIDTH, 4), (100, 100, 100, 255)))
+    if depth:
+        assert_allclose(obj.shots.frames.depth(0), s.depth(0), atol=0.002)
 
 
 @pytest.mark.parametrize(
