@@ -45,9 +45,8 @@ class ObjectsDataParser(ScenesDataParser[ObjectEntry]):
         else:
             splits = split_frames(len(obj.shots.names), self.config.max_frames)
             train, held_out = (photos(obj.shots, "shots", frames) for frames in splits)
-        data_from_object = torch.tensor([*[1 / obj.scale] * 3, 1], dtype=torch.float64).diag()
         seeds = [train.depth_points] if obj.shots.frames is not None and obj.shots.frames.has_depth else []
-        return OneScene(obj.id, train, held_out, data_from_object, torch.zeros(3), seeds, obj.problems)
+        return OneScene(obj.id, train, held_out, obj.data_from_object, torch.zeros(3), seeds, obj.problems)
 
 
 omniobject3d = DataParserSpecification(OmniObject3DDataParserConfig(), OmniObject3DDataParserConfig.__doc__)

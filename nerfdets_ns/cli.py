@@ -90,7 +90,7 @@ def detect(
 
 @app.command()
 def reconstruct(
-    data: Data,
+    data: Annotated[Path, typer.Argument(help="A capture of an object, a folder of captures, or OmniObject3D.")],
     out: Out,
     weights: Weights,
     split: Split = None,

@@ -15,7 +15,7 @@ from nerfdets_ns.geometry.boxes import Boxes, moved
 from nerfdets_ns.geometry.cameras import Cameras, Rays
 from nerfdets_ns.geometry.edges import frames_for_edges
 from nerfdets_ns.geometry.placement import estimate_origin, estimate_quarter_turns, levelling_by_first_camera
-from nerfdets_ns.geometry.similarity import Z_UP, Vector, levelling, similarity
+from nerfdets_ns.geometry.similarity import Z_UP, Vector, levelling, scale_of, similarity
 from nerfdets_ns.geometry.walls import wall_heading
 from nerfdets_ns.messages import DataError
 
@@ -217,24 +217,55 @@ class Shots:
     """Float64, in the data's own units, for the images as stored."""
     frames: ObjectFrames | None
     """None where the images are withheld."""
+    sizes: tuple[tuple[int, int], ...] | None = None
+    """Each frame's width and height, where they need not all be those of `stored_cameras`."""
+
+    def cameras(self, indices: Sequence[int]) -> Cameras:
+        """The stored cameras of frames that have one size."""
+        cameras = self.stored_cameras[indices]
+        if self.sizes is None:
+            return cameras
+        (size,) = {self.sizes[index] for index in indices}
+        return cameras.reframed(*size)
 
 
 @dataclass(frozen=True)
 class Object:
-    """One object, as the data stores it. Networks see it times `scale`, within the cube [-1, 1]^3."""
+    """One object, as the data stores it. Networks see it upright, within the cube [-1, 1]^3."""
 
     id: str
     shots: Shots
     test_shots: Shots | None = None
     """The views that the data asks for, if it does. `shots` are then all inputs."""
     scale: float = 1.0
+    """The cube's units in one of the data's."""
     scanned_surface: Callable[[], Float[np.ndarray, "point 3"]] | None = None
     """Reads points on the true surface, in the data's own units, where the data has a scan."""
     problems: tuple[str, ...] = ()
     """Faults that the reader worked around, a sentence each."""
+    framed: bool = True
+    """Whether the data frames it as OmniObject3D does. If not, its cube is found from its input views."""
+    up: Vector = Z_UP
+    """A unit vector in the data's own world."""
+    pose: Float[Tensor, "4 4"] | None = None
+    """The cube's axes and centre in the data's own world, where they are not that world's own."""
+
+    def in_cube(self, data_from_object: Float[Tensor, "4 4"]) -> "Object":
+        """The object with its cube where this similarity puts it."""
+        scale, pose = 1 / float(scale_of(data_from_object)), data_from_object.clone()
+        pose[:3, :3] *= scale
+        return replace(self, scale=scale, pose=pose)
+
+    @property
+    def data_from_object(self) -> Float[Tensor, "4 4"]:
+        scaling = similarity(torch.eye(3, dtype=torch.float64), scale=1 / self.scale)
+        return scaling if self.pose is None else self.pose @ scaling
 
     def cameras(self, shots: Shots) -> Cameras:
-        return shots.stored_cameras.scaled(self.scale).to(torch.float32)
+        return self.from_data_frame(shots.stored_cameras)
+
+    def from_data_frame(self, cameras: Cameras) -> Cameras:
+        return cameras.moved(self.data_from_object.inverse()).to(torch.float32)
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """An object's views at the network's size, the choice of inputs and targets, and its true surface."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
@@ -10,15 +10,19 @@ from jaxtyping import Float, UInt8
 
 from nerfdets_ns.data.frames import ImageSize
 from nerfdets_ns.formats.meshes import Mesh
+from nerfdets_ns.geometry.aiming import upright_cube
+from nerfdets_ns.geometry.boxes import moved
 from nerfdets_ns.geometry.cameras import Cameras, rays_through
+from nerfdets_ns.geometry.similarity import levelling
 from nerfdets_ns.messages import DataError
 from nerfdets_ns.metrics.surfaces import SPACING, chamfer, surface_points, thin
 from nerfdets_ns.scene import Object, Shots, Views
 
 DEFAULT_VIEWS = 3
 MANY_FRAMES = 50
-"""From this many on, views are chosen as the challenge's baseline does."""
+"""From this many on, OmniObject3D's views are chosen as the challenge's baseline does."""
 MAX_DEPTH_POINTS = 1_000_000
+SIZING_POINTS = 20_000
 
 
 @dataclass(frozen=True)
@@ -37,7 +41,7 @@ def load_shots(obj: Object, shots: Shots, indices: Sequence[int], max_side: int,
     """
     if (frames := shots.frames) is None:
         raise DataError(f"{obj.id}: the images of these views are withheld. Put the challenge's test/ beside train/.")
-    cameras = shrunk(obj.cameras(shots)[indices], max_side)
+    cameras = shrunk(obj.from_data_frame(shots.cameras(indices)), max_side)
     images = np.zeros((len(indices), cameras.height, cameras.width, 4), np.uint8)
     depths = np.zeros(images.shape[:3], np.float32) if depth and frames.has_depth else None
     for place, index in enumerate(indices):
@@ -48,9 +52,13 @@ def load_shots(obj: Object, shots: Shots, indices: Sequence[int], max_side: int,
             # NaN spreads to every pixel that would average the object with its background.
             small = by_area(np.where(solid, stored, np.float32("nan")), cameras.width, cameras.height)
             depths[place] = np.nan_to_num(small) * obj.scale
+    return replace(rgba_views(cameras, images), depth=None if depths is None else torch.from_numpy(depths))
+
+
+def rgba_views(cameras: Cameras, images: UInt8[np.ndarray, "view height width 4"]) -> Views:
+    """From images that are on black already."""
     channels = torch.from_numpy(images).permute(0, 3, 1, 2)
-    z_depth = None if depths is None else torch.from_numpy(depths)
-    return Views(cameras, channels[:, :3].contiguous(), z_depth, alpha=channels[:, 3].contiguous())
+    return Views(cameras, channels[:, :3].contiguous(), alpha=channels[:, 3].contiguous())
 
 
 def shrunk(cameras: Cameras, max_side: int) -> Cameras:
@@ -71,7 +79,7 @@ def choose_views(obj: Object, views: int | None) -> ViewChoice:
     if obj.test_shots is not None:
         return ViewChoice(list(range(len(positions)))[:views], obj.test_shots, list(range(len(obj.test_shots.names))))
     views = min(views or DEFAULT_VIEWS, len(positions))
-    if len(positions) < MANY_FRAMES:
+    if len(positions) < MANY_FRAMES or not obj.framed:
         order = _farthest_first(positions, start=0)
         return ViewChoice(order[:views], obj.shots, order[max(views, DEFAULT_VIEWS) :][:5])
     # The baseline's inputs all see one side, that of camera 50, and its ten targets lie all around.
@@ -90,6 +98,14 @@ def true_surface(obj: Object) -> Float[np.ndarray, "point 3"] | None:
         points = np.concatenate([_unprojected(obj, shots) for shots in (obj.shots, obj.test_shots) if shots])
     # The margin spares the challenge's own points, which were thinned before they were rounded.
     return thin(points, SPACING / obj.scale * (1 - 1e-4)) if len(points) else None
+
+
+def sized_by_depth(obj: Object) -> Object:
+    """An object that its data does not frame, at the scale at which its true surface fills the unit cube."""
+    if obj.framed or not len(points := torch.from_numpy(_unprojected(obj, obj.shots))):
+        return obj
+    _, _, half = upright_cube(moved(points[:: len(points) // SIZING_POINTS + 1], levelling(obj.up)))
+    return replace(obj, scale=1 / (half or 1))
 
 
 def score_mesh(mesh: Mesh, truth_points: Float[np.ndarray, "point 3"], scale: float) -> dict[str, float]:
@@ -128,7 +144,7 @@ def _farthest_first(positions: Float[np.ndarray, "view 3"], start: int | None = 
 
 
 def _checked(image: np.ndarray, obj: Object, shots: Shots, index: int) -> np.ndarray:
-    cameras = shots.stored_cameras
+    cameras = shots.cameras([index])
     if image.shape[:2] != (cameras.height, cameras.width):
         raise DataError(
             f"{obj.id}: the {'depth' if image.ndim == 2 else 'image'} of frame {shots.names[index]} is "

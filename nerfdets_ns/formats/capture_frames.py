@@ -9,9 +9,10 @@ import cv2
 import numpy as np
 import torch
 from jaxtyping import Float, Shaped, UInt8
+from torch import Tensor
 
 from nerfdets_ns.formats.frames import FileFrames
-from nerfdets_ns.formats.images import read_any_depth, read_mask, read_photo, turned_like_photo
+from nerfdets_ns.formats.images import read_alpha, read_any_depth, read_mask, read_photo, turned_like_photo
 from nerfdets_ns.geometry.cameras import Cameras
 from nerfdets_ns.geometry.lenses import Lens
 from nerfdets_ns.geometry.placement import estimate_frame_turns, estimate_quarter_turns
@@ -46,6 +47,16 @@ class CaptureFrames(FileFrames):
         frames = replace(self, turns=turns, size=_scaled(stored, 1 / downscale_for(*stored)))
         return frames, frames._cameras(file_cameras)
 
+    def at_size_of(self, index: int) -> "CaptureFrames":
+        """Frames in which this photo has its camera's own size, and is neither turned nor padded."""
+        return replace(self, turns=[0] * len(self.lenses), size=_turned_size(self.lenses[index], 0))
+
+    def pinhole_intrinsics(self, file_cameras: Cameras) -> Float[Tensor, "view 3 3"]:
+        """Those of the undistorted photos, each at its camera's own size."""
+        intrinsics = file_cameras.intrinsics.clone()
+        intrinsics[:, :2, :2] *= intrinsics.new_tensor([lens.zoom for lens in self.lenses])[:, None, None]
+        return intrinsics
+
     def color(self, index: int) -> UInt8[np.ndarray, "height width 3"]:
         lens, (size, _) = self.lenses[index], self._place(index)
         photo = read_photo(self.color_paths[index], (lens.width, lens.height), max(size))
@@ -69,6 +80,12 @@ class CaptureFrames(FileFrames):
     def mask(self, index: int) -> UInt8[np.ndarray, "height width"]:
         """255 where a frame shows its photo, and 0 where it is masked or padded."""
         return self._fit(np.full((1, 1), 255, np.uint8), index, cv2.INTER_NEAREST, cv2.INTER_NEAREST)
+
+    def alpha(self, index: int) -> UInt8[np.ndarray, "height width"] | None:
+        """The photo's own, and 0 where it is masked. None if it has neither alpha nor a mask."""
+        if (alpha := read_alpha(path := self.color_paths[index])) is None:
+            return self.mask(index) if self.mask_paths[index] else None
+        return self._fit(self._like_photo(alpha, path, index), index, cv2.INTER_AREA, cv2.INTER_LINEAR)
 
     def _like_photo(
         self, layer: Shaped[np.ndarray, "h w"], path: Path, index: int
@@ -99,8 +116,7 @@ class CaptureFrames(FileFrames):
         return (width, height), ((self.size[0] - width) // 2, (self.size[1] - height) // 2)
 
     def _cameras(self, file_cameras: Cameras) -> Cameras:
-        poses, intrinsics = file_cameras.world_from_camera.clone(), file_cameras.intrinsics.clone()
-        intrinsics[:, :2, :2] *= intrinsics.new_tensor([lens.zoom for lens in self.lenses])[:, None, None]
+        poses, intrinsics = file_cameras.world_from_camera.clone(), self.pinhole_intrinsics(file_cameras)
         for (width, height, turns), views in self._groups(self.turns).items():
             size, corner = self._place(views[0])
             group = Cameras(poses, intrinsics, width, height)[views].turned(turns).resized(*size)

@@ -78,6 +78,15 @@ def read_mask(path: Path) -> UInt8[np.ndarray, "height width"]:
     return (mask > (mask.max() // 2 if data.startswith(_JPEG_START) else 0)).astype(np.uint8)
 
 
+def read_alpha(path: Path) -> UInt8[np.ndarray, "height width"] | None:
+    """None if nothing in the image is transparent."""
+    data = read_bytes(path)
+    if data.startswith(_JPEG_START):
+        return None
+    image = _decode_8_bit(data, path)
+    return image[..., 3].copy() if image.shape[2:] == (4,) and image[..., 3].min() < 255 else None
+
+
 def turned_like_photo(
     image: Shaped[np.ndarray, "height width"], path: Path, photo: Path, shape: tuple[int, int]
 ) -> Shaped[np.ndarray, "rows columns"]:
@@ -115,9 +124,7 @@ def read_any_depth(path: Path) -> Float[np.ndarray, "height width"]:
 
 def read_rgba(path: Path) -> UInt8[np.ndarray, "height width 4"]:
     """With straight alpha. In an image without alpha, black is the background."""
-    image = _decode(read_bytes(path), path, cv2.IMREAD_UNCHANGED)
-    if image.dtype != np.uint8:
-        image = cv2.convertScaleAbs(image, alpha=255 / 65535 if image.dtype == np.uint16 else 255)
+    image = _decode_8_bit(read_bytes(path), path)
     if image.shape[2:] == (4,):
         return cv2.cvtColor(image, cv2.COLOR_BGRA2RGBA)
     rgba = cv2.cvtColor(image, cv2.COLOR_GRAY2RGBA if image.ndim == 2 else cv2.COLOR_BGR2RGBA)
@@ -146,11 +153,16 @@ def read_exr_depth(path: Path) -> Float[np.ndarray, "height width"]:
     return np.where((depth > 0) & (depth < EXR_FARTHEST), depth, np.float32(0))
 
 
-def write_exr_depth(path: Path, depth: Float[np.ndarray, "height width"]) -> None:
-    """As Blender does: half floats, the same in R, G and B. `depth` is 0 on the background."""
+def write_exr_depth(path: Path, depth: Float[np.ndarray, "height width"], *, as_blender: bool = True) -> None:
+    """The same in R, G and B. `depth` is 0 on the background.
+
+    Blender's half floats and far background suit only units near the object's size. Others need it as it is.
+    """
     import OpenEXR
 
-    stored = np.where((depth > 0) & (depth < EXR_FARTHEST), depth, EXR_BACKGROUND).astype(np.float16, order="C")
+    if as_blender:
+        depth = np.where((depth > 0) & (depth < EXR_FARTHEST), depth, EXR_BACKGROUND)
+    stored = depth.astype(np.float16 if as_blender else np.float32, order="C")
     header = {"compression": OpenEXR.ZIP_COMPRESSION, "type": OpenEXR.scanlineimage}
     with atomic_path(path) as partial:
         partial.touch()  # An unwritable folder then raises OSError, which the library would not.
@@ -205,6 +217,14 @@ def _photo_size(data: bytes, path: Path, shape: tuple[int, int]) -> tuple[tuple[
         f"{path}: the image is {width} x {height}, but its camera is for {shape[0]} x {shape[1]}. Give the size and "
         "intrinsics of the images as they are stored."
     )
+
+
+def _decode_8_bit(data: bytes, path: Path) -> UInt8[np.ndarray, "height width *channel"]:
+    """With the channels that the file has, in OpenCV's order."""
+    image = _decode(data, path, cv2.IMREAD_UNCHANGED)
+    if image.dtype == np.uint8:
+        return image
+    return cv2.convertScaleAbs(image, alpha=255 / 65535 if image.dtype == np.uint16 else 255)
 
 
 def _decode(data: bytes, source: str | Path, flags: int) -> np.ndarray:

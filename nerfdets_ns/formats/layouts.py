@@ -6,7 +6,9 @@ from typing import Literal
 
 from nerfdets_ns.dataset import Dataset, ObjectEntry, RoomDataset
 from nerfdets_ns.formats.arkitscenes import find_arkitscenes
+from nerfdets_ns.formats.boxes import BOXES_FILE
 from nerfdets_ns.formats.captures import TRANSFORMS_FILE, find_captures
+from nerfdets_ns.formats.object_captures import as_objects
 from nerfdets_ns.formats.object_renders import TEST_TRANSFORMS_FILE
 from nerfdets_ns.formats.omniobject3d import find_objects, shows_objects
 from nerfdets_ns.formats.reading import accessing
@@ -56,12 +58,23 @@ def holds_objects(path: Path) -> bool:
         return False
 
 
-def open_objects(path: Path) -> Dataset[ObjectEntry]:
-    """The objects under a download's root, one of its inner folders, or one object's folder. There is at least one."""
+def open_objects(path: Path, *, captures: bool = False) -> Dataset[ObjectEntry]:
+    """The objects under a download's root, one of its inner folders, or one object's folder. There is at least one.
+
+    With `captures`, those are objects too, unless all of them have boxes. Training cannot use them.
+    """
     path = _folder(path)
     with accessing(path):
-        if not shows_objects(path) and any(find(path) for find, _ in _LAYOUTS.values()):
-            raise DataError(f"{path} holds rooms, not objects. Use `ns-train nerfdets` or `nerfdets detect` on it.")
+        found = (find(path) for find, _ in _LAYOUTS.values())
+        if not shows_objects(path) and (rooms := next(filter(None, found), None)):
+            refusal = f"{path} holds rooms, not objects. Use `ns-train nerfdets` or `nerfdets detect` on it."
+            if rooms.layout != "captures":
+                raise DataError(refusal)
+            if not captures or (rooms.classes and all(entry.labelled for entry in rooms.entries)):
+                raise DataError(
+                    f"{refusal} If it is a capture of an object, `nerfdets reconstruct` takes it without {BOXES_FILE}."
+                )
+            return as_objects(rooms)
         dataset = find_objects(path)
     if dataset.entries:
         return dataset
@@ -69,7 +82,8 @@ def open_objects(path: Path) -> Dataset[ObjectEntry]:
         raise DataError(f"{path}: no object is complete enough to read. {' '.join(dataset.problems)}")
     raise DataError(
         f"{path}: no object was found. Expected OmniObject3D, unpacked: <object>/render/ with {TRANSFORMS_FILE} and "
-        f"images/, or <object>/ with {TRANSFORMS_FILE} and 000.png."
+        f"images/, or <object>/ with {TRANSFORMS_FILE} and 000.png"
+        + (f", or {_LAYOUTS['captures'][1]}." if captures else ".")
     )
 
 

@@ -10,6 +10,7 @@ from jaxtyping import Float, Integer, UInt8
 
 from nerfdets_ns.formats.files import atomic_path
 from nerfdets_ns.formats.reading import parsing, read_bytes
+from nerfdets_ns.geometry.similarity import Z_UP, Vector, levelling
 from nerfdets_ns.messages import DataError
 
 Y_UP_FROM_Z_UP = np.array([[1.0, 0, 0, 0], [0, 0, 1, 0], [0, -1, 0, 0], [0, 0, 0, 1]])
@@ -27,9 +28,12 @@ class Mesh:
     colors: UInt8[np.ndarray, "vertex 3"] | None = None
     """RGB."""
 
+    def moved(self, new_from_old: Float[np.ndarray, "4 4"]) -> "Mesh":
+        return Mesh(self.vertices @ new_from_old[:3, :3].T + new_from_old[:3, 3], self.faces, self.colors)
 
-def write_mesh(path: Path, mesh: Mesh) -> None:
-    """Writes a GLB if the path says so, under a node "object" that turns z-up to y-up, and a PLY otherwise."""
+
+def write_mesh(path: Path, mesh: Mesh, up: Vector = Z_UP) -> None:
+    """Writes a GLB if the path says so, under a node "object" that turns `up` to +y, and a PLY otherwise."""
     import trimesh
     from trimesh.exchange.gltf import export_glb
     from trimesh.exchange.ply import export_ply
@@ -43,7 +47,7 @@ def write_mesh(path: Path, mesh: Mesh) -> None:
     else:
         geometry = trimesh.Trimesh(mesh.vertices, mesh.faces, vertex_colors=colors, process=False)
     scene = trimesh.Scene()
-    scene.graph.update("object", matrix=Y_UP_FROM_Z_UP)
+    scene.graph.update("object", matrix=Y_UP_FROM_Z_UP @ levelling(up).numpy())
     if len(mesh.vertices):
         scene.add_geometry(geometry, node_name="surface", geom_name="surface", parent_node_name="object")
     with atomic_path(path) as partial:

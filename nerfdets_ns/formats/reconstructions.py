@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Literal
 
+from nerfdets_ns.formats.boxes import BOXES_FILE
 from nerfdets_ns.formats.files import atomic_path
 from nerfdets_ns.formats.reading import find_file, read_json
 
@@ -21,6 +22,11 @@ class ViewNames:
     version: Literal[1] = 1
     inputs: list[str]
     targets: list[str]
+
+
+def holds_reconstructions(results: Path) -> bool:
+    """Whether `reconstruct` wrote to this folder and `detect` did not. A capture may be of an object or of a room."""
+    return any(results.glob(f"*/{VIEWS_FILE}")) and not any(results.glob(f"*/{BOXES_FILE}"))
 
 
 def image_path(folder: Path, name: str) -> Path:

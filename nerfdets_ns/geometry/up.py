@@ -9,7 +9,7 @@ from jaxtyping import Float, UInt8
 from nerfdets_ns.geometry.cameras import Cameras
 from nerfdets_ns.geometry.edges import Planes, edge_planes
 from nerfdets_ns.geometry.placement import estimate_quarter_turns
-from nerfdets_ns.geometry.similarity import Vector
+from nerfdets_ns.geometry.similarity import Z_UP, Vector
 
 SNAP_DEGREES = 3.0
 ONE_FRAME_SNAP_DEGREES = 9.0
@@ -61,6 +61,11 @@ def find_up(
     snap = max(SNAP_DEGREES, favour_axes * ONE_FRAME_SNAP_DEGREES / math.sqrt(len(poses)))
     x, y, z = (nearest if nearest @ up > math.cos(math.radians(snap)) else up).tolist()
     return x, y, z
+
+
+def up_from_cameras(cameras: Cameras) -> Vector:
+    """For photos of an object, whose edges need not be vertical."""
+    return Z_UP if held_with_z_up(cameras) else find_up(cameras, (), cameras[:0], favour_axes=True)
 
 
 def _camera_odds(ups: Float[np.ndarray, "up 3"], poses: Float[np.ndarray, "view 4 4"]) -> Float[np.ndarray, " up"]:

@@ -53,10 +53,12 @@ def reconstruct(
 ) -> dict[str, Path]:
     """Writes `out/<object id>/` for each object and returns those folders. The challenge's also get a submission.
 
+    `data` is OmniObject3D, or captures of objects that may lie anywhere.
+
     Each object is fine-tuned afresh for `fine_tune` steps, on its input views alone. `mesh_resolution` and
     `skip_empty` default to the weights' own settings. An object that cannot be read does not stop the others.
     """
-    out, entries = Path(out), choose_scenes(open_objects(Path(data)), split)
+    out, entries = Path(out), choose_scenes(open_objects(Path(data), captures=True), split)
     for entry in entries:
         if entry.folder.resolve() in ((out / entry.id).resolve(), *(out / entry.id).resolve().parents):
             raise DataError(f"{out / entry.id} lies in an object's own data. Choose another folder for --out.")
@@ -91,14 +93,19 @@ def reconstruct(
 
 def write_reconstruction(folder: Path, result: Reconstruction, turntable: Cameras) -> None:
     obj, choice, network = result.obj, result.choice, result.network
-    cameras, names = obj.cameras(choice.target_shots), choice.target_shots.names
-    for target in choice.targets:
-        (image,), (depth,) = render_views(network, result.encoded, cameras[[target]])
-        write_image(image_path(folder, names[target]), image.permute(1, 2, 0).numpy())
-        write_exr_depth(folder / "depths" / f"{names[target]}_depth.exr", depth.numpy() / obj.scale)
+    rendered, names = choice.targets, choice.target_shots.names
+    if not obj.framed:
+        # Most captures of a few photos have none to spare, and a wrong outline shows first in the inputs.
+        rendered = rendered or range(len(names))
+        for index, image in zip(choice.inputs, result.inputs.images, strict=True):
+            write_image(folder / "inputs" / f"{names[index]}.png", image.permute(1, 2, 0).numpy())
+    for index in rendered:
+        image, depth = result.render(choice.target_shots.cameras([index]))
+        write_image(image_path(folder, names[index]), image)
+        write_exr_depth(folder / "depths" / f"{names[index]}_depth.exr", depth, as_blender=obj.framed)
     mesh = result.mesh()
     for name in (MESH_FILE, "mesh.glb"):
-        write_mesh(folder / name, mesh)
+        write_mesh(folder / name, mesh, obj.up)
     if len(turntable):
         images, _ = render_views(network, result.encoded, turntable)
         first, *others = (Image.fromarray(image.permute(1, 2, 0).numpy()) for image in images)
@@ -122,7 +129,7 @@ def view_objects(
         if (views, steps) != (chosen_views, 0):
             return result.inputs, result.preview_mesh()
         mesh = read_mesh(out / object_id / MESH_FILE)
-        return result.inputs, replace(mesh, vertices=mesh.vertices * result.obj.scale)
+        return result.inputs, mesh.moved(result.obj.data_from_object.inverse().numpy())
 
     serve(lambda server: ObjectViewer(server, list(by_id), load, views=chosen_views))
 

@@ -12,6 +12,7 @@ from nerfdets_ns.formats.aliases import guess_vocabulary, match_classes
 from nerfdets_ns.formats.boxes import BOXES_FILE, distinct_classes, read_boxes, read_vocabulary
 from nerfdets_ns.formats.layouts import holds_objects, open_scenes
 from nerfdets_ns.formats.reading import such_as
+from nerfdets_ns.formats.reconstructions import holds_reconstructions
 from nerfdets_ns.geometry.boxes import Boxes, TiltedBoxes, class_key, shared_axis
 from nerfdets_ns.geometry.similarity import levelling, similarity
 from nerfdets_ns.jobs.common import choose_scenes
@@ -29,7 +30,7 @@ def score(data: Path | str, results: Path | str, *, split: SplitChoice | None = 
     Classes match by name, in any letter case, or else by alias. Every labelled scene of the split needs its result.
     For objects, the scores are those of `score_objects`.
     """
-    if holds_objects(Path(data)):
+    if holds_objects(Path(data)) or holds_reconstructions(Path(results)):
         return score_objects(Path(data), Path(results), split)
     truth, truth_is_complete = _read_truth(Path(data), split)
     files = {room_id: Path(results) / room_id / BOXES_FILE for room_id in truth}

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import torch
 
-from nerfdets_ns.data.objects import by_area, load_shots, on_black, score_mesh, true_surface
+from nerfdets_ns.data.objects import by_area, load_shots, on_black, score_mesh, sized_by_depth, true_surface
 from nerfdets_ns.dataset import ObjectEntry, SplitChoice
 from nerfdets_ns.formats.images import read_rgba
 from nerfdets_ns.formats.layouts import open_objects
@@ -26,7 +26,7 @@ def score_objects(data: Path, results: Path, split: SplitChoice | None = None) -
 
     `results` is what `reconstruct` wrote, or an unpacked submission. Every object of the split needs its result.
     """
-    chosen = choose_scenes(open_objects(data), split)
+    chosen = choose_scenes(open_objects(data, captures=True), split)
     if not (entries := [entry for entry in chosen if entry.labelled]):
         raise DataError(f"{data} has no true images of the target views. Put the challenge's test/ beside train/.")
     if withheld := [entry.id for entry in chosen if not entry.labelled]:
@@ -59,7 +59,7 @@ def _score(entry: ObjectEntry, folder: Path) -> tuple[int | None, dict[str, floa
             "Run `nerfdets reconstruct` on this object again."
         )
     images = [(None, _score_image(obj, shots, name, image_path(folder, name))) for name in targets]
-    return views, pool_objects(images) | _score_surface(obj, folder)
+    return views, pool_objects(images) | _score_surface(sized_by_depth(obj), folder)
 
 
 def _targets(obj: Object, shots: Shots, folder: Path, *, held_out: bool) -> tuple[int | None, list[str]]:
@@ -86,13 +86,13 @@ def _targets(obj: Object, shots: Shots, folder: Path, *, held_out: bool) -> tupl
 def _score_image(obj: Object, shots: Shots, name: str, path: Path) -> dict[str, float]:
     rendered = on_black(read_rgba(path))[..., :3]
     height, width, _ = rendered.shape
-    stored = shots.stored_cameras
+    stored = shots.cameras([index := shots.names.index(name)])
     if abs(width * stored.height - height * stored.width) > max(stored.width, stored.height):
         raise DataError(
             f"{path}: the image is {width} x {height}, but the true one is {stored.width} x {stored.height}. "
             "Render it in the same proportions."
         )
-    truth = load_shots(obj, shots, [shots.names.index(name)], min(SCORED_SIDE, max(width, height)), depth=False)
+    truth = load_shots(obj, shots, [index], min(SCORED_SIDE, max(width, height)), depth=False)
     small = by_area(rendered, truth.cameras.width, truth.cameras.height)
     return score_images(torch.from_numpy(small).permute(2, 0, 1)[None], truth.images)
 

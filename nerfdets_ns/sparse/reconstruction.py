@@ -1,26 +1,31 @@
 """One object, from the choice of its input views to its images and mesh. Every command takes this path."""
 
 import logging
+import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
+import cv2
 import numpy as np
 import torch
 from jaxtyping import Float, UInt8
 from torch import Tensor
 
-from nerfdets_ns.data.objects import ViewChoice, choose_views, load_shots, score_mesh
+from nerfdets_ns.data.objects import ViewChoice, choose_views, load_shots, score_mesh, shrunk
 from nerfdets_ns.formats.meshes import Mesh
+from nerfdets_ns.geometry.cameras import Cameras
 from nerfdets_ns.metrics.images import score_images
 from nerfdets_ns.scene import Object, Views
 from nerfdets_ns.sparse.config import FineTuning
 from nerfdets_ns.sparse.finetune import fine_tuned
+from nerfdets_ns.sparse.framing import frame_object
 from nerfdets_ns.sparse.images import affordable_side, render_views
 from nerfdets_ns.sparse.network import Encoded, PixelNeRF
 from nerfdets_ns.sparse.surface import extract_mesh
 
 log = logging.getLogger(__name__)
 Images = UInt8[Tensor, "view 3 height width"]
+MAX_ENLARGEMENT, MAX_RENDERED_SIDE = 2, 1600
 
 
 @dataclass(frozen=True)
@@ -33,11 +38,26 @@ class Reconstruction:
     encoded: Encoded
 
     def mesh(self) -> Mesh:
-        """In the data's own units."""
+        """In the data's own frame and units."""
         mesh = extract_mesh(self.network, self.encoded, self.network.config.mesh_resolution)
         if not len(mesh.vertices):
             log.warning("%s: the mesh is empty. The network is untrained, or its density has died.", self.obj.id)
-        return Mesh(mesh.vertices / self.obj.scale, mesh.faces, mesh.colors)
+        return mesh.moved(self.obj.data_from_object.numpy())
+
+    def render(self, camera: Cameras) -> tuple[UInt8[np.ndarray, "height width 3"], Float[np.ndarray, "height width"]]:
+        """RGB on black and z-depth, for one camera. Both it and the depth are in the data's own frame and units."""
+        size, camera, enlargement = (camera.width, camera.height), self.obj.from_data_frame(camera), None
+        if not self.obj.framed:
+            # A phone's photo has a hundred times the pixels that the network can fill with detail.
+            seen = _magnification(self.inputs.cameras)
+            useful = math.ceil(max(size) * MAX_ENLARGEMENT * seen / _magnification(camera))
+            camera = shrunk(camera, min(max(useful, self.inputs.cameras.width), MAX_RENDERED_SIDE))
+            enlargement = _magnification(camera) / seen
+        (image,), (depth,) = render_views(self.network, self.encoded, camera, enlargement)
+        return (
+            cv2.resize(image.permute(1, 2, 0).numpy(), size),
+            cv2.resize(depth.numpy() / self.obj.scale, size, interpolation=cv2.INTER_NEAREST_EXACT),
+        )
 
     def preview_mesh(self) -> Mesh:
         """In the unit cube, and coarse enough to come in seconds."""
@@ -66,6 +86,14 @@ def reconstruct_object(
 ) -> Reconstruction:
     """It reads the input views and no others."""
     choice = choose_views(obj, views)
-    inputs = load_shots(obj, obj.shots, choice.inputs, network.config.image_side, depth=False)
+    if obj.framed:
+        inputs = load_shots(obj, obj.shots, choice.inputs, network.config.image_side, depth=False)
+    else:
+        obj, inputs = frame_object(obj, choice.inputs, network.config.image_side)
     network = fine_tuned(network, inputs, fine_tuning, watch)
     return Reconstruction(obj, choice, inputs, network, network.encode(inputs))
+
+
+def _magnification(cameras: Cameras) -> float:
+    """Pixels to a unit of length at the origin, as the first camera sees it."""
+    return float(cameras.intrinsics[0, 0, 0] / cameras.positions[0].norm().clamp(min=1))

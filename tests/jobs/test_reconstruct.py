@@ -12,16 +12,8 @@ from nerfdets_ns.formats.layouts import open_objects
 from nerfdets_ns.formats.meshes import read_mesh
 from nerfdets_ns.jobs.common import choose_scenes
 from nerfdets_ns.messages import DataError
-from nerfdets_ns.sparse.storage import load_network, save_network
+from nerfdets_ns.sparse.storage import load_network
 from tests.samples import small_detector, small_network
-
-
-@pytest.fixture(scope="module")
-def weights(tmp_path_factory):
-    network, path = small_network(), tmp_path_factory.mktemp("weights") / "small.safetensors"
-    network.coarse.lin_out.bias.data[3] = network.fine.lin_out.bias.data[3] = 30
-    save_network(network, path)
-    return path
 
 
 def results(folder):
