@@ -7,13 +7,14 @@ import numpy as np
 import OpenEXR
 import pytest
 import torch
+import trimesh
 from numpy.testing import assert_allclose
 
 import nerfdets_ns
 from nerfdets_ns.data.objects import choose_views, sized_by_depth
 from nerfdets_ns.formats.images import read_color, write_image
 from nerfdets_ns.formats.layouts import open_objects
-from nerfdets_ns.formats.meshes import read_mesh
+from nerfdets_ns.formats.meshes import Mesh, read_mesh, write_mesh
 from nerfdets_ns.geometry.cameras import project
 from nerfdets_ns.jobs.reconstruct_arrays import reconstruct_arrays
 from nerfdets_ns.messages import DataError
@@ -127,8 +128,10 @@ def test_results_are_in_the_captures_frame_and_score(tmp_path, weights):
     for name in names["targets"]:
         ball = read_color(data / f"ma balle/mask {name}.png") > 0
         write_image(folder / f"images/{name}.png", (ball * RGB).astype(np.uint8))
+    sphere = trimesh.creation.icosphere(radius=1.05 * RADIUS)
+    write_mesh(folder / "mesh.ply", Mesh(sphere.vertices + CENTER, sphere.faces))
     scores = nerfdets_ns.score(data, tmp_path / "out")
-    assert scores["psnr_3view"] == 100 and 0.2 < scores["chamfer_unclipped"] < 0.5
+    assert scores["psnr_3view"] == 100 and scores["chamfer"] == pytest.approx(0.05, abs=0.01)
 
 
 def test_a_lone_large_photo_is_rendered_at_its_own_size(tmp_path, weights, caplog):
@@ -140,7 +143,9 @@ def test_a_lone_large_photo_is_rendered_at_its_own_size(tmp_path, weights, caplo
     shown = cv2.resize(image, (96, 72)).any(-1)
     assert image.shape == (1440, 1920, 3) and shown[ball].all() and shown.sum() < 2 * ball.sum()
     assert "2 units across" in caplog.text
-    assert_allclose(np.ptp(read_mesh(folder / "mesh.ply").vertices, axis=0), 2.7, atol=0.7)
+    assert trimesh.load(folder / "mesh.ply", process=False).bounding_box_oriented.primitive.extents == pytest.approx(
+        [2.2] * 3, abs=0.3
+    )
 
 
 def test_a_long_captures_inputs_lie_all_around(tmp_path):
