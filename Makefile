@@ -2,13 +2,27 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: demo test lint
+ASSETS ?= /usr/share/sweethome3d/furniture
+WORK ?= outputs/shipped
+
+.PHONY: demo test lint bench weights
 
 demo: $(INSTALLED)
 	$(BIN)/nerfdets demo $(ARGS)
 
 test: $(INSTALLED)
 	$(BIN)/pytest $(ARGS)
+
+bench: $(INSTALLED)
+	$(BIN)/python -m benchmarks $(ARGS)
+
+# Trains the shipped detector again, into $(WORK)/nerfdets-fast.safetensors.
+weights: $(INSTALLED)
+	$(BIN)/nerfdets synth rooms $(WORK)/train --assets $(ASSETS) --benchmark train
+	$(BIN)/ns-train nerfdets-fast --data $(WORK)/train --output-dir $(WORK) --experiment-name runs --timestamp first \
+		--pipeline.model.pretrained False --recipe.learning-rate 3e-3 --max-num-iterations 3200 --vis tensorboard \
+		--steps-per-eval-batch 0 --steps-per-eval-image 0 --steps-per-eval-all-images 0 any-data --train-split all
+	$(BIN)/nerfdets export $(WORK)/runs/nerfdets-fast/first $(WORK)/nerfdets-fast.safetensors
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

@@ -24,4 +24,5 @@ def _detection(name: str, description: str, method: Method, steps_per_score: int
 nerfdets = _detection("nerfdets", "NeRF-DetS: labelled 3D boxes from photos of rooms.", NERFDETS, 2000)
 nerfdet = _detection("nerfdet", "NeRF-Det as released, the baseline of NeRF-DetS.", NERFDET, 2000)
 nerfdets_fast = _detection("nerfdets-fast", "Our fast detector, from the shipped weights.", NERFDETS_FAST, 2000)
+nerfdets_fast.config.steps_per_eval_batch = 500  # Its features are not cached.
 nerfdets_tiny = _detection("nerfdets-tiny", "NeRF-DetS, small enough to learn on a CPU.", NERFDETS_TINY, 500)

@@ -1,11 +1,17 @@
 import logging
 import os
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
 
 import nerfdets_ns
+from nerfdets_ns.data.frames import ImageSize, load_views
+from nerfdets_ns.formats.arrays import ArrayFrames
+from nerfdets_ns.ops.dinov2 import patch_features
+from nerfdets_ns.synthetic.furnished.library import Library
+from nerfdets_ns.synthetic.furnished.rooms import make_furnished_room
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")
@@ -39,6 +45,20 @@ def rooms(tmp_path_factory):
     folder = tmp_path_factory.mktemp("data") / "rooms"
     nerfdets_ns.synth_rooms(folder, count=5, frames=10, width=64, height=48)
     return folder
+
+
+@pytest.fixture(scope="session")
+def furnished_room():
+    """A lifelike room that needs no library, with its photos in memory and no depth."""
+    room = make_furnished_room(Library(None, {}, {}), 7, 0, frames=40, width=224, height=168)
+    return replace(room, frames=ArrayFrames([room.frames.color(index) for index in range(40)]))
+
+
+@pytest.fixture(scope="session")
+def furnished_views(furnished_room):
+    """With the backbone's features."""
+    views = load_views(furnished_room, range(40), ImageSize(224, 168))
+    return replace(views, features=patch_features(views.images))
 
 
 @pytest.fixture(scope="session")

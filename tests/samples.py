@@ -10,8 +10,11 @@ from nerfdets_ns.data.examples import Sampling, draw_example
 from nerfdets_ns.data.frames import ImageSize
 from nerfdets_ns.detection.config import NERFDETS_TINY
 from nerfdets_ns.detection.detector import Detector
+from nerfdets_ns.detection.fast.config import FastConfig
+from nerfdets_ns.detection.fast.detector import FastDetector
 from nerfdets_ns.geometry.boxes import Boxes
 from nerfdets_ns.geometry.cameras import Cameras
+from nerfdets_ns.ops.dinov2 import FEATURE_WIDTH
 from nerfdets_ns.scene import Views
 from nerfdets_ns.sparse.config import TINY
 from nerfdets_ns.sparse.network import PixelNeRF
@@ -66,6 +69,18 @@ def random_boxes(count, seed, classes=1, oriented=True):
 def small_detector(oriented=True, **changes):
     torch.manual_seed(0)
     return Detector(replace(SMALL, **changes), CLASSES, oriented)
+
+
+def small_fast_detector(oriented=True, classes=CLASSES):
+    torch.manual_seed(0)
+    config = FastConfig(ImageSize(56, 42), image_width=24, point_width=16, volume_width=8, head_width=32, cell=0.4)
+    return FastDetector(config, classes, oriented)
+
+
+def with_features(example):
+    """Random ones stand in for the backbone's."""
+    features = torch.randn(len(example.sources), 3, 4, FEATURE_WIDTH, generator=torch.Generator().manual_seed(0))
+    return replace(example, sources=replace(example.sources, features=features.half()))
 
 
 def small_network(**changes):

@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 import sys
 from dataclasses import replace
@@ -132,9 +133,17 @@ def test_bad_input_gets_one_sentence(nerfdets, rooms, weights, tmp_path, flags, 
     assert message in nerfdets("detect", rooms / ROOM, "--weights", weights, "--out", tmp_path, *flags)[0]
 
 
+def test_the_demo_finds_furniture_with_the_shipped_weights(nerfdets, tmp_path):
+    code, printed = nerfdets("demo", "--no-viewer", "--out", tmp_path)
+    assert code == 0
+    assert float(re.search(r"mAP@.25 is (\d\.\d+)", printed)[1]) > 0.7
+    (folder,) = tmp_path.iterdir()
+    assert {"boxes.json", "boxes.csv", "floor_plan.png", "scene.glb"} <= {path.name for path in folder.iterdir()}
+
+
 def test_the_demo_never_replaces_true_boxes(nerfdets, data):
     (data / ROOM).rename(data / "room_1_0000")
-    assert "Choose another folder" in nerfdets("demo", "--out", data)[0]
+    assert "Choose another folder" in nerfdets("demo", "--steps", 1, "--out", data)[0]
 
 
 def test_the_demo_trains_once(nerfdets, tmp_path, monkeypatch):

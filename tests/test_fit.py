@@ -5,9 +5,10 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from nerfdets_ns.detection.config import NERFDET, NERFDETS
+from nerfdets_ns.detection.config import NERFDET, NERFDETS, NERFDETS_FAST
 from nerfdets_ns.fit import Fitter, Recipe
-from tests.samples import small_detector, small_example
+from nerfdets_ns.ops.muon import orthogonalized
+from tests.samples import small_detector, small_example, small_fast_detector, with_features
 
 
 @pytest.mark.parametrize(("method", "epochs", "drops"), [(NERFDETS, 18, (12, 16)), (NERFDET, 12, (8, 11))])
@@ -50,3 +51,29 @@ def test_a_loss_that_is_not_finite_changes_nothing():
     poisoned = replace(example, targets=replace(example.targets, color=example.targets.color * torch.nan))
     Fitter(detector, Recipe(), 10).step(0, [poisoned])
     assert_close(detector.state_dict(), before, atol=0, rtol=0)
+
+
+@pytest.mark.parametrize("shape", [(8, 40), (40, 8), (16, 16, 1)])
+def test_muon_keeps_singular_vectors_and_evens_out_singular_values(shape):
+    torch.manual_seed(0)
+    left, _, right = torch.linalg.svd(torch.randn(shape).flatten(1), full_matrices=False)
+    values = torch.logspace(0, -1.5, len(right))
+    evened = left.T @ orthogonalized(left * values @ right) @ right.T
+    assert_close(evened, evened.diag().diag(), atol=1e-3, rtol=0)
+    assert 0.6 < evened.diag().min() <= evened.diag().max() < 1.25
+
+
+def test_rooms_side_by_side_and_a_resumed_muon_give_the_same_weights():
+    batch = [with_features(small_example(seed=seed)) for seed in (0, 1)]
+    plain = Fitter(small_fast_detector(), replace(NERFDETS_FAST.recipe, side_by_side=False), 10)
+    first, resumed = (Fitter(small_fast_detector(), NERFDETS_FAST.recipe, 10) for _ in range(2))
+    threads = torch.get_num_threads()
+    for fitter in (plain, first):
+        fitter.step(0, batch)
+    assert torch.get_num_threads() == threads
+    assert_close(first.moments()["depth.adapter.weight"], plain.moments()["depth.adapter.weight"])
+    resumed.network.load_state_dict(first.network.state_dict())
+    resumed.resume(copy.deepcopy(first.moments()))
+    for fitter in (first, resumed):
+        fitter.step(1, batch)
+    assert_close(resumed.network.state_dict(), first.network.state_dict(), atol=0, rtol=0)

@@ -9,7 +9,7 @@ from jaxtyping import Bool, Float, UInt8
 from torch import Tensor
 
 from nerfdets_ns.data.examples import draw_rays
-from nerfdets_ns.detection.fast.detector import Placed
+from nerfdets_ns.detection.fast.placed import Placed
 from nerfdets_ns.detection.storage import AnyDetector
 from nerfdets_ns.ops.lift import lift
 from nerfdets_ns.ops.lookup import FeatureMaps

@@ -1,19 +1,22 @@
 """The second stage: it samples the surface again where the first stage's boxes lie, and mends and scores them."""
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
-from jaxtyping import Float
+from jaxtyping import Bool, Float, Int
 from torch import Tensor, nn
 
 from nerfdets_ns.detection.fast.layers import Readout, mlp, norm
+from nerfdets_ns.detection.fast.tiles import within
 from nerfdets_ns.detection.fast.votes import Votes, decode
 from nerfdets_ns.geometry.boxes import Boxes, paired_iou, same_class_iou, turn
 
 SAMPLES = 112
 MARGIN_METRES = 0.25
 POOLS = 8
+BOXES_PER_PASS = 16
 MIN_SIDE_METRES = 0.16
 """Boxes are matched and scored as if they were at least this thick, or a centimetre would decide."""
 MATCH_IOU = 0.15
@@ -42,62 +45,76 @@ class Refiner(nn.Module):
 
     def forward(self, votes: Votes, boxes: Boxes, density: float, random: torch.Generator) -> Refined:
         """`density` is the share of all pixels that voted."""
-        probabilities = votes.probabilities
-        with torch.no_grad():
-            (chosen, valid), agreement = _sample(votes, probabilities, boxes, random)
-            local = turn(votes.points[chosen] - boxes.center[:, None], -boxes.yaw[:, None])
-            voted = decode(votes.code[chosen.flatten()], chosen.flatten(), chosen.flatten())
-            said = _relative(
-                voted, boxes[torch.arange(len(boxes), device=chosen.device).repeat_interleave(chosen.shape[1])]
-            )
-            said, half = said.view(*chosen.shape, -1).clamp(-2, 2), boxes.size[:, None] / 2
-            faces = torch.cat([local - half, -local - half], dim=-1)
-            own = probabilities[chosen, boxes.label[:, None]]
-            cues = [
-                (faces / 0.06).tanh(),
-                (faces / 0.25).tanh(),
-                local / (half + 0.1),
-                2 * said,
-                2 * said.abs()[..., :6],
-            ]
-            geometry = torch.cat([*cues, 2 * own[..., None], votes.log_doubt[chosen, None]], dim=-1)
-            bottom, support = boxes.center[:, 2] - boxes.size[:, 2] / 2, (agreement / density + 1).log() / 2 - 2
-            box = torch.cat([boxes.size.log() + 0.5, torch.stack([bottom, (bottom / 0.1).tanh(), support], -1)], -1)
-
-        features = self.point(votes.features).index_select(0, chosen.flatten()).unflatten(0, chosen.shape)
-        tokens = self.mix((features + self.geometry(geometry) + self.box(box)[:, None]).relu_()).relu_()
-        weights = self.attend(tokens).masked_fill(~valid[..., None], -30).softmax(1)
+        seen = _evidence(votes, boxes, density, random)
+        features = self.point(votes.features).index_select(0, seen.chosen.flatten()).unflatten(0, seen.chosen.shape)
+        tokens = self.mix((features + self.geometry(seen.geometry) + self.box(seen.box)[:, None]).relu_()).relu_()
+        weights = self.attend(tokens).masked_fill(~seen.valid, -30).softmax(1)
         mean = (tokens.unflatten(-1, (POOLS, -1)) * weights[..., None]).sum(1).flatten(1)
-        # Each pool also reports where its points lie and what they voted for.
-        places = weights.mT @ torch.cat([4 * faces.clamp(-0.4, 0.4), 4 * said[..., :3]], dim=-1)
-        hidden = self.pooled(torch.cat([mean, (tokens * valid[..., None]).amax(1), places.flatten(1), box], dim=-1))
+        places = weights.mT @ seen.places
+        hidden = self.pooled(torch.cat([mean, (tokens * seen.valid).amax(1), places.flatten(1), seen.box], dim=-1))
         hidden = norm(hidden + self.think(norm(hidden)))
 
-        change = self.regression(hidden)
-        growth = (self.trust(hidden).unflatten(-1, (POOLS, 6)) * places[..., :6]).sum(1) / 16
-        growth = growth + 0.2 * change[:, :6] * (boxes.size + 0.1).repeat(1, 2)
-        up, down = growth.chunk(2, dim=-1)
-        size = boxes.size * (((up + down) / (boxes.size + 0.1)).clamp(-1.5, 1.5)).exp()
-        center, yaw = boxes.center + turn((up - down) / 2, boxes.yaw), boxes.yaw + 0.2 * change[:, 6]
-        shares = (own[..., None] * valid[..., None] * probabilities[chosen]).sum(1) / (own * valid).sum(1, True).clamp(
-            min=1e-3
-        )
-        logits = self.classifier(hidden) + (shares + 0.01).log() + 2 * change[:, 7:]
+        # Each face moves by a learnt amount, and towards the points of the pools that it trusts.
+        push, twist, confidence = self.regression(hidden).split([6, 1, 1], dim=-1)
+        pull = (self.trust(hidden).unflatten(-1, (POOLS, 6)) * places[..., :6]).sum(1) / 16
+        up, down = (pull + 0.2 * push * (boxes.size + 0.1).repeat(1, 2)).chunk(2, dim=-1)
+        size = boxes.size * ((up + down) / (boxes.size + 0.1)).clamp(-1.5, 1.5).exp()
+        center, yaw = boxes.center + turn((up - down) / 2, boxes.yaw), boxes.yaw + 0.2 * twist[:, 0]
+        logits = self.classifier(hidden) + (seen.class_shares + 0.01).log() + 2 * confidence
         return Refined(replace(boxes, center=center, size=size, yaw=yaw), logits)
+
+
+class _Evidence(NamedTuple):
+    chosen: Int[Tensor, "box sample"]
+    valid: Bool[Tensor, "box sample 1"]
+    geometry: Float[Tensor, "box sample 30"]
+    """Where each point lies, and how its vote differs from the box."""
+    places: Float[Tensor, "box sample 9"]
+    """How far it lies beyond each face, and where it puts the centre."""
+    box: Float[Tensor, "box 6"]
+    class_shares: Float[Tensor, "box label"]
+
+
+@torch.no_grad()
+def _evidence(votes: Votes, boxes: Boxes, density: float, random: torch.Generator) -> _Evidence:
+    probabilities = votes.probabilities
+    chosen, valid, agreement = _sample(votes, probabilities, boxes, random)
+    each = boxes[torch.arange(len(boxes), device=chosen.device).repeat_interleave(SAMPLES)]
+    said = (
+        _relative(decode(votes.code[chosen.flatten()], each.label, each.score), each).view(-1, SAMPLES, 7).clamp(-2, 2)
+    )
+    local, half = turn(votes.points[chosen] - boxes.center[:, None], -boxes.yaw[:, None]), boxes.size[:, None] / 2
+    faces, own = torch.cat([local - half, -local - half], dim=-1), probabilities[chosen, boxes.label[:, None], None]
+    where = (faces / 0.06).tanh(), (faces / 0.25).tanh(), local / (half + 0.1)
+    vote = 2 * said, 2 * said.abs()[..., :6], 2 * own, votes.log_doubt[chosen, None]
+    bottom, support = boxes.center[:, 2] - boxes.size[:, 2] / 2, (agreement / density + 1).log() / 2 - 2
+    backing = own * valid[..., None]
+    return _Evidence(
+        chosen,
+        valid[..., None],
+        geometry=torch.cat([*where, *vote], dim=-1),
+        places=4 * torch.cat([faces.clamp(-0.4, 0.4), said[..., :3]], dim=-1),
+        box=torch.cat([boxes.size.log() + 0.5, torch.stack([bottom, (bottom / 0.1).tanh(), support], dim=-1)], dim=-1),
+        class_shares=(backing * probabilities[chosen]).sum(1) / backing.sum(1).clamp(min=1e-3),
+    )
 
 
 def _sample(
     votes: Votes, probabilities: Float[Tensor, "point label"], boxes: Boxes, random: torch.Generator
-) -> tuple[tuple[Tensor, Tensor], Float[Tensor, " box"]]:
+) -> tuple[Int[Tensor, "box sample"], Bool[Tensor, "box sample"], Float[Tensor, " box"]]:
     """Points in and around each box, mostly of its class; which of them are real; and how many such there are."""
-    cos, sin, zero = boxes.yaw.cos(), boxes.yaw.sin(), torch.zeros_like(boxes.yaw)
-    axes = torch.stack([cos, sin, zero, -sin, cos, zero, zero, zero, zero + 1], dim=-1).view(-1, 3, 3)
-    local = axes @ votes.points.T - axes @ boxes.center[..., None]
-    beyond = (local.abs_() - boxes.size[..., None] / 2).amax(1)
-    own, near = probabilities.T[boxes.label], beyond < MARGIN_METRES
-    lots = torch.rand(len(votes.points), generator=random).to(own).clamp_(1e-6, 1 - 1e-6).log_().neg_()
-    priority = (near * (0.2 + own) / lots).topk(min(SAMPLES, len(lots)), sorted=False)
-    return (priority.indices, priority.values > 0), (own * (beyond < 0.08)).sum(1)
+    lots = torch.rand(len(votes.points), generator=random).to(votes.points).clamp_(1e-6, 1 - 1e-6).log_().neg_()
+    chosen, agreement = boxes.label.new_full((len(boxes), SAMPLES), -1), torch.zeros_like(boxes.yaw)
+    corners, axes = replace(boxes, size=boxes.size + 2 * MARGIN_METRES).corners()[..., :2], boxes.rotation.mT
+    # Boxes that stand together look only at the points around them.
+    for few in ((boxes.center[:, 0] / 2).floor() * 1000 + boxes.center[:, 1]).argsort().split(BOXES_PER_PASS):
+        around = within(votes.points, torch.stack(corners[few].flatten(0, 1).aminmax(dim=0)), 0) if len(few) else few
+        local = axes[few] @ votes.points[around].T - axes[few] @ boxes.center[few, :, None]
+        beyond, own = (local.abs_() - boxes.size[few, :, None] / 2).amax(1), probabilities[around].T[boxes.label[few]]
+        best = ((beyond < MARGIN_METRES) * (0.2 + own) / lots[around]).topk(min(SAMPLES, len(around)), sorted=False)
+        chosen[few, : best.indices.shape[1]] = around[best.indices].where(best.values > 0, -1)
+        agreement[few] = (own * (beyond < 0.08)).sum(1)
+    return chosen.clamp(min=0), chosen >= 0, agreement
 
 
 def aligned(boxes: Boxes, yaw: Float[Tensor, " box"]) -> Boxes:

@@ -14,7 +14,7 @@ from nerfdets_ns.geometry.boxes import Boxes, greedy_survivors, turn
 CODE_WIDTH = 9
 MIN_VOTE = 0.1
 BIN_METRES = 0.1
-MAX_BINS = 1200
+MIN_BINS, BINS_PER_BOX = 1200, 8
 LOG_SIZE_LIMITS = (-4.5, 2.0)
 
 
@@ -79,7 +79,7 @@ def propose(votes: Votes, count: int) -> Boxes:
     _, group = (((label * 1024 + cell[:, 0]) * 1024 + cell[:, 1]) * 1024 + cell[:, 2]).unique(return_inverse=True)
     rows = torch.cat([code, label[:, None], torch.ones_like(weight)[:, None]], dim=-1) * weight[:, None]
     bins = summed(rows, group, len(group.unique()))
-    bins = bins[bins[:, -1].argsort(descending=True)[:MAX_BINS]]
+    bins = bins[bins[:, -1].argsort(descending=True)[: max(MIN_BINS, BINS_PER_BOX * count)]]
     mass, code, label = bins[:, -1], bins[:, :CODE_WIDTH] / bins[:, -1:], (bins[:, -2] / bins[:, -1]).round().long()
 
     radius = 0.05 + 0.13 * decode(code, label, mass).size.norm(dim=-1)

@@ -18,7 +18,7 @@ class Part:
 
 
 FURNISHED_ROOMS: dict[PartName, Part] = {
-    "train": Part(seed=101, count=500, frames=36, side="train"),
-    "dev": Part(seed=102, count=30, frames=60, side="train"),
+    "train": Part(seed=101, count=360, frames=36, side="train"),
+    "dev": Part(seed=102, count=20, frames=60, side="train"),
     "val": Part(seed=103, count=100, frames=60, side="val"),
 }

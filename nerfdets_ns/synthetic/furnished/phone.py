@@ -24,7 +24,7 @@ def film(rng: Generator, plan: Plan, caster: RayCaster, frames: int) -> Float[np
     subjects = [piece for piece in plan.pieces if piece.label]
     shares = np.array([0.6 + np.sort(piece.size)[1:].prod() ** 0.5 for piece in subjects])
     shares *= [0.45 if piece.label in GLANCED_AT else 1 for piece in subjects]
-    photos, closeness, idle = np.zeros(len(subjects)), rng.uniform(1.0, 2.0), rng.uniform(0.05, 0.25)
+    photos, closeness, idle = np.zeros(len(subjects)), rng.uniform(0.85, 1.9), rng.uniform(0.05, 0.25)
     positions, targets = [], []
     for _ in range(frames):
         target, reach = rng.uniform(0, plan.size), 0.2
