@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from nerfdets_ns.jobs.detect_arrays import detect_arrays
     from nerfdets_ns.jobs.export import export
     from nerfdets_ns.jobs.reconstruct import reconstruct
+    from nerfdets_ns.jobs.reconstruct_arrays import reconstruct_arrays
     from nerfdets_ns.jobs.score import score
     from nerfdets_ns.jobs.synth import synth_objects, synth_rooms
 
@@ -25,6 +26,7 @@ __all__ = [
     "detect_arrays",
     "export",
     "reconstruct",
+    "reconstruct_arrays",
     "score",
     "synth_objects",
     "synth_rooms",

@@ -25,7 +25,7 @@ def test_nerfstudio_finds_the_plugin_whichever_is_imported_first(module):
 import {module}
 from nerfstudio.configs.dataparser_configs import all_dataparsers
 from nerfstudio.configs.method_configs import all_methods
-assert {{"nerfdets", "nerfdet", "nerfdets-fast", "nerfdets-tiny", "sparse-pixelnerf"}} <= set(all_methods)
+assert {{"nerfdets", "nerfdet", "nerfdets-fast", "sparse-pixelnerf"}} <= set(all_methods)
 assert {{"scannetv2-data", "arkitscenes-data", "captures-data", "omniobject3d-data"}} <= set(all_dataparsers)
 """)
 
@@ -37,7 +37,8 @@ def test_the_command_starts_without_torch():
 def test_the_core_trains_and_detects_with_only_common_libraries():
     python("""
 import sys
-sys.modules.update(dict.fromkeys("nerfstudio tyro OpenEXR viser trimesh msgspec embreex platformdirs transformers".split()))
+blocked = "nerfstudio tyro OpenEXR viser trimesh msgspec embreex platformdirs transformers"
+sys.modules.update(dict.fromkeys(blocked.split()))
 import nerfdets_ns.jobs.detect, nerfdets_ns.jobs.reconstruct
 from nerfdets_ns.fit import Recipe, fit
 from tests.samples import random_views, small_detector, small_example, small_fast_detector, with_features

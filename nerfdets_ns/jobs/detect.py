@@ -116,10 +116,10 @@ def write_results(folder: Path, room: Room, display: Display, stock_run: RunFram
     with atomic_path(folder / "scene.glb") as unfinished:
         frame = {"up": room.up, "metres_per_unit": room.metres_per_unit}
         unfinished.write_bytes(glb_bytes(in_data, classes, points=points, colors=display.colors, **frame))
-    records, crops = box_records(in_data, classes, scores=True), None
+    records, crops = box_records(room.to_data_frame(display.boxes), classes, scores=True), None
     if stock_run and stock_run.scene == room.id:
         crops = [crop_arguments(record, stock_run) for record in records]
-        for record, crop in zip(records, crops, strict=True):
+        for record, crop in zip(records[: len(confident)], crops, strict=False):
             log.info("%s (%.2f): %s", record["label"], record["score"], crop)
     write_box_table(folder / TABLE_FILE, room.id, records, crops)
     write_room_boxes(folder / BOXES_FILE, room, display.boxes, classes, scores=True)

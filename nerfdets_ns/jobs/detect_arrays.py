@@ -1,6 +1,5 @@
 """Detection in photos that are already in memory."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from nerfdets_ns.detection.storage import load_detector
 from nerfdets_ns.detection.viewing import in_metres
-from nerfdets_ns.formats.arrays import room_from_arrays
+from nerfdets_ns.formats.arrays import Arrays, room_from_arrays
 from nerfdets_ns.formats.boxes import box_records
 from nerfdets_ns.formats.up import parse_up
 from nerfdets_ns.geometry.boxes import moved
@@ -33,7 +32,7 @@ class Detections:
 
 
 def detect_arrays(
-    images: Sequence[ArrayLike],
+    images: Arrays,
     intrinsics: ArrayLike,
     world_from_camera: ArrayLike,
     weights: Path | str | None = None,

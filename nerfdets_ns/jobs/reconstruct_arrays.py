@@ -8,8 +8,9 @@ import numpy as np
 from jaxtyping import Float, UInt8
 from numpy.typing import ArrayLike
 
+from nerfdets_ns.formats.arrays import Arrays, cameras_from_arrays
 from nerfdets_ns.formats.meshes import Mesh
-from nerfdets_ns.formats.object_arrays import Arrays, cameras_from_arrays, object_from_arrays
+from nerfdets_ns.formats.object_arrays import object_from_arrays
 from nerfdets_ns.formats.up import parse_up
 from nerfdets_ns.geometry.similarity import Vector
 from nerfdets_ns.jobs.common import Precision, prepared

@@ -123,26 +123,30 @@ class DepthNetwork(nn.Module):
         width, self.neighbors = config.image_width, config.neighbors
         self.register_buffer("mean", torch.zeros(FEATURE_WIDTH))
         self.register_buffer("variance", torch.ones(FEATURE_WIDTH))
-        self.adapter = nn.Linear(FEATURE_WIDTH, width + DESCRIPTOR_WIDTH + PIXEL_WIDTH)
+        self.adapter = nn.Linear(FEATURE_WIDTH, width + DESCRIPTOR_WIDTH)
         self.rays = nn.Linear(3, width)
         self.mixer, self.first = mlp(width, 2 * width, width), ImageBlock(width)
         self.guess, self.describe = Readout(width, 1), Readout(width, DESCRIPTOR_WIDTH)
         self.sweeps = nn.ModuleList(Sweep(width, reach) for reach in config.sweeps)
         self.last = ImageBlock(width)
-        self.detail = nn.Linear(width + PIXEL_WIDTH, UPSAMPLING**2 * PIXEL_WIDTH)
+        self.detail = nn.Linear(width, UPSAMPLING**2 * PIXEL_WIDTH)
         self.fine = Readout(PIXEL_WIDTH, 2)
 
     def calibrate(self, features: Float[Tensor, "*patch channel"]) -> None:
         """A few of the backbone's channels are far larger than the rest, and would slow learning."""
         self.variance[:], self.mean[:] = torch.var_mean(features.flatten(0, -2).float(), dim=0)
 
+    def adapted(self, layer: nn.Linear, features: Float[Tensor, "*patch channel"], kept: Tensor | float) -> Tensor:
+        """The layer over the standardised features. `kept` scales the channels, for dropout."""
+        weight = layer.weight * (kept * (self.variance + 1e-2).rsqrt())
+        return F.linear(features, weight, layer.bias - weight @ self.mean)
+
     def glance(
         self, features: Float[Tensor, "view row column channel"], cameras: Cameras, kept: Tensor | float = 1.0
     ) -> Glance:
-        """The cameras have one pixel a patch. `kept` scales the channels, for dropout."""
-        weight = self.adapter.weight * (kept * (self.variance + 1e-2).rsqrt())
-        adapted = F.linear(features.to(weight.dtype), weight, self.adapter.bias - weight @ self.mean)
-        hidden, descriptors, looks = adapted.split([self.rays.out_features, DESCRIPTOR_WIDTH, PIXEL_WIDTH], dim=-1)
+        """The cameras have one pixel a patch."""
+        adapted = self.adapted(self.adapter, features, kept)
+        hidden, descriptors = adapted.split([self.rays.out_features, DESCRIPTOR_WIDTH], dim=-1)
         directions = image_rays(cameras).directions.view(len(cameras), -1, 3)
         across = (directions @ cameras.world_from_camera[:, :3, :2]) * 2
         rise = F.normalize(directions, dim=-1)[..., 2:] * 3
@@ -153,11 +157,10 @@ class DepthNetwork(nn.Module):
         zoom = (cameras.intrinsics[:, 0, 0] / USUAL_FOCAL_PATCHES).log()[:, None, None]
         log_depth = USUAL_LOG_DEPTH + zoom + self.guess(normed)[..., 0]
         descriptors = F.normalize(descriptors + self.describe(normed), dim=-1)
-        return Glance(torch.cat([hidden, looks], dim=-1), descriptors, log_depth)
+        return Glance(hidden, descriptors, log_depth)
 
     def forward(self, glance: Glance, cameras: Cameras) -> DepthMaps:
-        hidden, looks = glance.hidden.split([self.rays.out_features, PIXEL_WIDTH], dim=-1)
-        log_depth, searches = glance.log_depth, []
+        hidden, log_depth, searches = glance.hidden, glance.log_depth, []
         pairs = choose_pairs(cameras, log_depth.clamp(*LOG_DEPTH_LIMITS), self.neighbors)
         for sweep in self.sweeps:
             # The first sweep teaches the descriptors enough, and their gradient is dear.
@@ -165,7 +168,7 @@ class DepthNetwork(nn.Module):
             hidden, search = sweep(hidden, log_depth.detach().clamp(*LOG_DEPTH_LIMITS), cameras, pairs, descriptors)
             log_depth = search.log_depth
             searches.append(search)
-        detail = self.detail(torch.cat([norm(self.last(hidden)), looks], dim=-1))
+        detail = self.detail(norm(self.last(hidden)))
         features = rearrange(detail, "view row column (y x c) -> view (row y) (column x) c", y=UPSAMPLING, x=UPSAMPLING)
         offset, log_spread = self.fine(features).unbind(-1)
         smooth = F.interpolate(log_depth[:, None], scale_factor=UPSAMPLING, mode="bilinear")[:, 0]

@@ -6,13 +6,14 @@ from dataclasses import replace
 
 import torch
 import torch.nn.functional as F
+from einops import repeat
 from jaxtyping import Float, Int
 from torch import Tensor, nn
 
 from nerfdets_ns.detection.detector import SCORING_MIN_SCORE
 from nerfdets_ns.detection.fast.augment import Variation, badly_tracked, turned_about_z
 from nerfdets_ns.detection.fast.config import FastConfig
-from nerfdets_ns.detection.fast.depth import DepthNetwork, Glance, depth_losses
+from nerfdets_ns.detection.fast.depth import PIXEL_WIDTH, UPSAMPLING, DepthMaps, DepthNetwork, Glance, depth_losses
 from nerfdets_ns.detection.fast.placed import Placed, covering
 from nerfdets_ns.detection.fast.planes import snapped
 from nerfdets_ns.detection.fast.refine import Refiner, aligned, jittered, refinement_losses
@@ -53,6 +54,7 @@ class FastDetector(nn.Module):
         self.use_bfloat16 = False
         """Whether the backbone runs in bfloat16."""
         self.depth = DepthNetwork(config)
+        self.looks = nn.Linear(FEATURE_WIDTH, PIXEL_WIDTH)
         self.lifting = Lifting()
         self.context = Context(config)
         self.voter = Voter(config.head_width, len(classes))
@@ -75,13 +77,14 @@ class FastDetector(nn.Module):
 
     def glance(self, views: Views) -> tuple[Glance, Cameras]:
         """With cameras that have one pixel a patch."""
-        features = self.features_of(views)
+        features = self.features_of(views).float()
         cameras = covering(views.cameras.to(self.device), features)
         return self.depth.glance(features, cameras), cameras
 
     @torch.no_grad()
     def encode(self, views: Views) -> Placed:
-        maps = replace(self.depth(*self.glance(views)), searches=[])
+        views = replace(views, features=(features := self.features_of(views).float()))
+        maps = self._with_looks(replace(self.depth(*self.glance(views)), searches=[]), features, 1.0)
         return Placed(views.cameras.to(self.device), views.images.to(self.device).permute(0, 2, 3, 1) / 255, maps)
 
     @torch.no_grad()
@@ -109,17 +112,20 @@ class FastDetector(nn.Module):
         """The losses of depth, where the data has it, and of both stages."""
         random = torch.Generator().manual_seed(example.seed or 0)
         variation, views = Variation.drawn(random, self.oriented), example.sources
-        features = self.features_of(views)
+        features = self.features_of(views).float()
         cameras = variation.cameras(covering(views.cameras, features))
         tracked = badly_tracked(cameras, random)
         kept = (torch.rand(FEATURE_WIDTH, generator=random) > DROPOUT).to(self.device) / (1 - DROPOUT)
-        glance = self.depth.glance(features, tracked, kept)
         error = GUESS_ERROR * torch.randn(len(views), 1, 1, generator=random).to(self.device)
-        maps = self.depth(replace(glance, log_depth=glance.log_depth + error), tracked)
-        surface, floor = self.lifting(maps, covering(tracked, maps.features))
+        has_depth = views.depth is not None and bool(views.depth.any())
+        # With no depth to hold it, the depth network would drift as it learnt from the boxes.
+        with torch.set_grad_enabled(has_depth and torch.is_grad_enabled()):
+            glance = self.depth.glance(features, tracked, kept)
+            maps = self.depth(replace(glance, log_depth=glance.log_depth + error), tracked)
+        surface, floor = self.lifting(self._with_looks(maps, features, kept), covering(tracked, maps.features))
 
         depth, losses = torch.zeros_like(maps.log_depth), {}
-        if views.depth is not None:
+        if has_depth and views.depth is not None:
             depth = variation.scale * F.interpolate(views.depth[None], depth.shape[1:], mode="nearest-exact")[0]
             guess = glance.log_depth + math.log(variation.scale)
             losses = depth_losses(guess, maps, depth.log().where(depth > 0, torch.nan))
@@ -149,6 +155,13 @@ class FastDetector(nn.Module):
         boxes = joined([proposals, jittered(truth[owner[owner >= 0].unique()], random)])
         refined = self.refiner(votes, boxes, len(asked) / len(part), random)
         return vote_losses(votes, owner, truth) | refinement_losses(boxes, refined, truth, len(proposals))
+
+    def _with_looks(self, maps: DepthMaps, features: Tensor, kept: Tensor | float) -> DepthMaps:
+        """A short way from the backbone to the points, by which new classes are learnt without touching depth."""
+        looks = self.depth.adapted(self.looks, features, kept)
+        return replace(
+            maps, features=maps.features + repeat(looks, "v y x c -> v (y i) (x j) c", i=UPSAMPLING, j=UPSAMPLING)
+        )
 
     def _votes(self, surface: Surface, asked: Int[Tensor, " asked"]) -> Votes:
         return self.voter(surface[asked], self.context(surface, asked))

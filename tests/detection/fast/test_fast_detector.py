@@ -87,7 +87,7 @@ def test_a_held_out_view_is_rendered_better_than_by_its_neighbour(shipped, encod
 
 
 @pytest.mark.parametrize("has_depth", [True, False])
-def test_every_weight_learns_with_or_without_depth(has_depth):
+def test_every_weight_learns_but_depth_only_from_depth(has_depth):
     detector, example = small_fast_detector(), with_features(small_example())
     example = example if has_depth else replace(example, sources=replace(example.sources, depth=None))
     example = replace(example, boxes=replace(BOXES, size=2 * BOXES.size))
@@ -95,8 +95,8 @@ def test_every_weight_learns_with_or_without_depth(has_depth):
     assert ("depth" in losses[0]) == has_depth
     assert losses[-1]["vote_class"] < losses[0]["vote_class"] / 2
     before = small_fast_detector().state_dict()
-    still = {name.split(".")[0] for name, weight in detector.named_parameters() if torch.equal(weight, before[name])}
-    assert still <= (set() if has_depth else {"depth"})
+    still = {name for name, weight in detector.named_parameters() if torch.equal(weight, before[name])}
+    assert still == {name for name, _ in detector.named_parameters() if name.startswith("depth.") and not has_depth}
 
 
 def test_a_room_without_boxes_trains():
