@@ -49,6 +49,16 @@ class RoomBatches:
 
         def draw(entry: RoomEntry) -> Example:
             room = self.cache.room(entry)
-            return draw_example(room.load, len(room.cameras), room.require_boxes(self.classes), self.sampling, random)
+            frames = np.arange(len(room.cameras))
+            if len(frames) > self.sampling.max_frames:
+                # Views from all over a large floor would hardly overlap.
+                positions = room.cameras.positions.numpy()
+                frames = np.linalg.norm(positions - random.choice(positions), axis=1).argsort()[
+                    : self.sampling.max_frames
+                ]
+            boxes = room.require_boxes(self.classes)
+            return draw_example(
+                lambda some: room.load(frames[some].tolist()), len(frames), boxes, self.sampling, random
+            )
 
         return [self._order.visit(self.entries, self.seed, step * size + index, draw) for index in range(size)]

@@ -57,9 +57,13 @@ class CachedRoom:
             frames = [self._frame(archive, index) for index in indices]
             features = self._features_path(archive)
         views = stack_frames(self.cameras[indices], frames, self.fixed_grid)
-        if features.exists():
+        if not features.exists():
+            return views
+        try:
             return replace(views, features=torch.from_numpy(np.load(features, mmap_mode="r")[list(indices)]))
-        return views
+        except (ValueError, EOFError, IndexError):
+            features.unlink(missing_ok=True)  # It is damaged, and the detector computes what is not given.
+            return views
 
     @property
     def feature_bytes(self) -> int:
@@ -71,7 +75,6 @@ class CachedRoom:
         with _opened(self.path) as archive:
             path = self._features_path(archive)
         if not path.exists():
-            require_free_space(path.parent, 2 * self.feature_bytes)
             features = patch_features(self.load_all().images.to(device)).cpu().numpy()
             for stale in path.parent.glob(f"{self.path.stem}.*.npy"):
                 stale.unlink(missing_ok=True)
@@ -139,15 +142,16 @@ class FrameCache:
             bool(arrays["fixed_grid"]),
         )
 
-    def bytes_to_come(self, entries: Sequence[RoomEntry]) -> int:
+    def bytes_to_come(self, entries: Sequence[RoomEntry], *, features: bool = False) -> int:
         """An estimate of what the rooms that are not yet stored will take. It stores a few to find out."""
         absent = [entry for entry in entries if not self._path(entry).exists()]
         sizes = []
         for index in spread_evenly(len(absent), 3):
             try:
-                sizes.append(self.room(absent[index]).path.stat().st_size)
+                room = self.room(absent[index])
             except DataError:
                 continue  # It is reported when it is used.
+            sizes.append(room.path.stat().st_size + features * room.feature_bytes)
         return int(np.mean(sizes) * (len(absent) - len(sizes))) if sizes else 0
 
     def _path(self, entry: RoomEntry) -> Path:

@@ -30,7 +30,7 @@ class Sampling:
     grid_jitter: float = 0.7
     """The standard deviation, in metres, of the grid's horizontal shift."""
     max_frames: int = 300
-    """The frames of a room that training keeps, evenly spread."""
+    """The frames of a room that training keeps. nerfdets-fast keeps more of a floor larger than a room."""
     rooms_per_step: int = 4
     """Rooms whose gradients are averaged into one update. They pass one at a time, so memory does not grow."""
     epochs: int = 18

@@ -13,8 +13,7 @@ from nerfdets_ns.geometry.cameras import Cameras
 ASKEW_SHARE = 0.2
 """The share of visits in which the walls lie at any angle, as when they could not be found."""
 LOG_SCALE_SPREAD = 0.06
-TRACKING_ERROR = 0.006
-"""In radians, and in two metres."""
+MAX_TURN_ERROR, MAX_SHIFT_ERROR_METRES = 0.006, 0.012
 
 
 @dataclass(frozen=True)
@@ -49,8 +48,8 @@ def turned_about_z(yaw: float, x: float = 0.0, y: float = 0.0) -> Float[Tensor, 
 
 def badly_tracked(cameras: Cameras, random: torch.Generator) -> Cameras:
     """A phone's poses are a little off, by an amount that differs from scan to scan."""
-    error = TRACKING_ERROR * torch.rand(1, generator=random)
+    error = torch.rand(1, generator=random)
     spin, shift = (error * torch.randn(2, len(cameras), 3, generator=random)).to(cameras.positions)
     poses = cameras.world_from_camera.clone()
-    poses[:, :3, :3] += torch.linalg.cross(spin[:, :, None], poses[:, :3, :3], dim=1)
-    return replace(cameras, world_from_camera=poses).shifted(2 * shift)
+    poses[:, :3, :3] += torch.linalg.cross(MAX_TURN_ERROR * spin[:, :, None], poses[:, :3, :3], dim=1)
+    return replace(cameras, world_from_camera=poses).shifted(MAX_SHIFT_ERROR_METRES * shift)

@@ -200,8 +200,9 @@ def _match_loss(search: Search, truth: Float[Tensor, "view row column"]) -> Floa
     """A patch should be found at its true depth where the other view sees it, and nowhere where it is hidden."""
     own = truth.nan_to_num().flatten(1)[..., None]
     seen = search.pairs.at(own)
-    gap = seen.behind(truth.nan_to_num(-9.0))[..., 0]
-    known = (seen.inside[..., 0] & (gap < 2) & truth.isfinite().flatten(1)[:, None]).float()
+    gap = seen.behind(truth.nan_to_num())[..., 0]
+    holes = seen.log_depth - seen.behind(truth.isnan().float())
+    known = ((seen.inside & (holes < 0.01))[..., 0] & truth.isfinite().flatten(1)[:, None]).float()
     spacing = search.tried[..., 1:2] - search.tried[..., :1]
     shares = (1 - (search.tried - own).abs() / spacing).clamp(min=0)
     visible, hidden = known * (gap.abs() < 0.08) * (shares.sum(-1) > 0.99)[:, None], known * (gap > 0.2)

@@ -14,9 +14,10 @@ from nerfdets_ns.detection.detector import SCORING_MIN_SCORE
 from nerfdets_ns.detection.fast.augment import Variation, badly_tracked, turned_about_z
 from nerfdets_ns.detection.fast.config import FastConfig
 from nerfdets_ns.detection.fast.depth import PIXEL_WIDTH, UPSAMPLING, DepthMaps, DepthNetwork, Glance, depth_losses
+from nerfdets_ns.detection.fast.overlap import aligned
 from nerfdets_ns.detection.fast.placed import Placed, covering
 from nerfdets_ns.detection.fast.planes import snapped
-from nerfdets_ns.detection.fast.refine import Refiner, aligned, jittered, refinement_losses
+from nerfdets_ns.detection.fast.refine import Refiner, jittered, refinement_losses
 from nerfdets_ns.detection.fast.surface import Lifting, Surface
 from nerfdets_ns.detection.fast.tidy import tidied
 from nerfdets_ns.detection.fast.tiles import tiles, window, within
@@ -29,8 +30,11 @@ from nerfdets_ns.ops.dinov2 import FEATURE_WIDTH, patch_features
 from nerfdets_ns.scene import Example, Views
 
 TRAINING_VOTERS = 5000
-TRAINING_PROPOSALS = 40
+TRAINED_BEST, TRAINED_OTHERS = 28, 14
+"""Of the proposals, training scores the best and some of the rest."""
 MIN_PROPOSALS, POINTS_PER_PROPOSAL = 96, 450
+SEAM_METRES = 0.3
+"""Two tiles both keep a box this near to their seam, so that neither loses it."""
 MAX_SCORE = 0.999
 """Only true boxes have a score of 1."""
 DROPOUT = 0.15
@@ -39,7 +43,8 @@ GUESS_ERROR = 0.1
 MEASURED_SLACK_METRES, PREDICTED_SLACK_METRES = 0.025, 0.1
 """How far outside its box a point may lie."""
 AGAIN = 1
-TURNS = 1
+DENSITY = 1.0
+STRIDE = 1
 
 
 class FastDetector(nn.Module):
@@ -92,15 +97,19 @@ class FastDetector(nn.Module):
         """Best first, on the CPU."""
         room_from_own = _own_frame(encoded.cameras)
         cameras = covering(encoded.cameras, encoded.maps.features).moved(room_from_own.inverse())
-        surface, room_from_own[2, 3] = self.lifting(encoded.maps, cameras)
-        random, found = torch.Generator().manual_seed(0), []
+        surface, floor = self.lifting(encoded.maps, cameras)
+        room_from_own[2, 3] = floor
+        random, found = torch.Generator().manual_seed(0), Boxes.of([], [], []).to(torch.float32).to(self.device)
         for core, needed in tiles(surface.points):
             boxes = self._boxes(surface[needed], random, min_score)
-            found.append(boxes[within(boxes.center, core, 0.3)])
-        boxes = tidied(joined(found)).moved(room_from_own)
+            boxes = boxes[within(boxes.center, core, SEAM_METRES)]
+            # Earlier tiles' boxes take part only where they are near enough to be the same objects.
+            near = torch.zeros_like(found.score, dtype=torch.bool).index_fill_(0, within(found.center, core, 1.5), True)
+            found = joined([found[~near], tidied(joined([found[near], boxes]))])
+        boxes = found[found.score.argsort(descending=True, stable=True)].moved(room_from_own)
         boxes = boxes[boxes.score >= min_score]
         if not self.oriented:
-            boxes = replace(aligned(boxes, torch.zeros_like(boxes.yaw)), yaw=torch.zeros_like(boxes.yaw))
+            boxes = replace(aligned(boxes), yaw=torch.zeros_like(boxes.yaw))
         return snapped(boxes, encoded.cameras, encoded.colors.mean(-1), encoded.maps.log_depth).to("cpu")
 
     def render(self, encoded: Placed, rays: Rays, bounds: Float[Tensor, "2 3"] | None = None) -> Rendering:
@@ -127,6 +136,7 @@ class FastDetector(nn.Module):
         depth, losses = torch.zeros_like(maps.log_depth), {}
         if has_depth and views.depth is not None:
             depth = variation.scale * F.interpolate(views.depth[None], depth.shape[1:], mode="nearest-exact")[0]
+            # A view cannot show that the world was scaled, so its guess is judged in true metres.
             guess = glance.log_depth + math.log(variation.scale)
             losses = depth_losses(guess, maps, depth.log().where(depth > 0, torch.nan))
         known, up_to_floor = depth.flatten() > 0, depth.new_tensor([0, 0, floor])
@@ -151,7 +161,11 @@ class FastDetector(nn.Module):
         part = window(surface.points, surface.points[torch.randint(len(surface), (), generator=random), :2])
         asked = torch.randperm(len(part), generator=random)[:TRAINING_VOTERS].to(self.device)
         votes, owner = self._votes(surface[part], asked), owners(places[part[asked]], slack[part[asked]], truth)
-        proposals = propose(votes, TRAINING_PROPOSALS)
+        proposals = propose(votes, MIN_PROPOSALS)
+        rest = proposals[TRAINED_BEST:]
+        proposals = joined(
+            [proposals[:TRAINED_BEST], rest[torch.randperm(len(rest), generator=random)[:TRAINED_OTHERS]]]
+        )
         boxes = joined([proposals, jittered(truth[owner[owner >= 0].unique()], random)])
         refined = self.refiner(votes, boxes, len(asked) / len(part), random)
         return vote_losses(votes, owner, truth) | refinement_losses(boxes, refined, truth, len(proposals))
@@ -163,16 +177,16 @@ class FastDetector(nn.Module):
             maps, features=maps.features + repeat(looks, "v y x c -> v (y i) (x j) c", i=UPSAMPLING, j=UPSAMPLING)
         )
 
-    def _votes(self, surface: Surface, asked: Int[Tensor, " asked"]) -> Votes:
-        return self.voter(surface[asked], self.context(surface, asked))
+    def _votes(self, surface: Surface, asked: Int[Tensor, " asked"], density: float = 1.0) -> Votes:
+        return self.voter(surface[asked], self.context(surface, asked, density))
 
     def _boxes(self, surface: Surface, random: torch.Generator, min_score: float) -> Boxes:
         """A box comes once for each class that it may be."""
-        votes = self._votes(surface, torch.arange(len(surface), device=self.device))
+        votes = self._votes(surface, torch.randperm(len(surface), generator=random)[::STRIDE].to(self.device), DENSITY)
         proposals = propose(votes, max(MIN_PROPOSALS, len(surface) // POINTS_PER_PROPOSAL))
-        refined = self.refiner(votes, proposals, 1.0, random)
+        refined = self.refiner(votes, proposals, DENSITY / STRIDE, random)
         for _ in range(AGAIN - 1):
-            refined = self.refiner(votes, refined.boxes, 1.0, random)
+            refined = self.refiner(votes, refined.boxes, DENSITY / STRIDE, random)
         scores = refined.logits.sigmoid().clamp(max=MAX_SCORE)
         box, label = (scores >= min_score).nonzero(as_tuple=True)
         return replace(refined.boxes[box], label=label, score=scores[box, label])

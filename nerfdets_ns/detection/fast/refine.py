@@ -9,16 +9,15 @@ from jaxtyping import Bool, Float, Int
 from torch import Tensor, nn
 
 from nerfdets_ns.detection.fast.layers import Readout, mlp, norm
+from nerfdets_ns.detection.fast.overlap import aligned, any_class_iou, thickened
 from nerfdets_ns.detection.fast.tiles import within
 from nerfdets_ns.detection.fast.votes import Votes, decode
-from nerfdets_ns.geometry.boxes import Boxes, paired_iou, same_class_iou, turn
+from nerfdets_ns.geometry.boxes import Boxes, paired_iou, turn
 
 SAMPLES = 112
 MARGIN_METRES = 0.25
 POOLS = 8
 BOXES_PER_PASS = 16
-MIN_SIDE_METRES = 0.16
-"""Boxes are matched and scored as if they were at least this thick, or a centimetre would decide."""
 MATCH_IOU = 0.15
 
 
@@ -26,10 +25,6 @@ MATCH_IOU = 0.15
 class Refined:
     boxes: Boxes
     logits: Float[Tensor, "box label"]
-
-
-def thickened(boxes: Boxes) -> Boxes:
-    return replace(boxes, size=boxes.size.clamp(min=MIN_SIDE_METRES))
 
 
 class Refiner(nn.Module):
@@ -117,13 +112,6 @@ def _sample(
     return chosen.clamp(min=0), chosen >= 0, agreement
 
 
-def aligned(boxes: Boxes, yaw: Float[Tensor, " box"]) -> Boxes:
-    """The same boxes, each described with the yaw that is nearest to the given one."""
-    quarters = ((boxes.yaw - yaw) / (torch.pi / 2)).round()
-    size = torch.where(quarters[:, None] % 2 == 1, boxes.size[:, [1, 0, 2]], boxes.size)
-    return replace(boxes, size=size, yaw=boxes.yaw - quarters * torch.pi / 2)
-
-
 def _relative(boxes: Boxes, to: Boxes) -> Float[Tensor, "box 7"]:
     """Shift and growth, in lengths of the counterpart, and turn."""
     boxes, scale = aligned(boxes, to.yaw), to.size + 0.1
@@ -131,15 +119,9 @@ def _relative(boxes: Boxes, to: Boxes) -> Float[Tensor, "box 7"]:
     return torch.cat([shift, growth, (boxes.yaw - to.yaw)[:, None]], dim=-1)
 
 
-def any_class_iou(first: Boxes, second: Boxes) -> Float[Tensor, "first second"]:
-    return same_class_iou(
-        *(replace(thickened(boxes), label=torch.zeros_like(boxes.label)) for boxes in (first, second))
-    )
-
-
 def jittered(truth: Boxes, random: torch.Generator) -> Boxes:
     """Stand-ins for proposals, so that the second stage learns before the first one has."""
-    noise = torch.randn(len(truth), 7, generator=random).to(truth.center)
+    truth, noise = aligned(truth), torch.randn(len(truth), 7, generator=random).to(truth.center)
     center = truth.center + turn(noise[:, :3] * (0.08 * truth.size + 0.03), truth.yaw)
     return replace(
         truth, center=center, size=truth.size * (0.16 * noise[:, 3:6]).exp(), yaw=truth.yaw + 0.1 * noise[:, 6]

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import torch
 
-from nerfdets_ns.detection.fast.refine import any_class_iou, thickened
+from nerfdets_ns.detection.fast.overlap import any_class_iou, thickened
 from nerfdets_ns.geometry.boxes import Boxes, greedy_survivors
 
 SAME_OBJECT_IOU = 0.25

@@ -21,15 +21,16 @@ def extent(points: Float[Tensor, "point 3"]) -> Area:
 
 
 def tiles(points: Float[Tensor, "point 3"]) -> Iterator[tuple[Area, Int[Tensor, " inside"]]]:
-    """Each tile that has points, and those that it needs."""
+    """Each tile that has points, and those that it needs. The outermost reach past the last points."""
     low, high = whole = extent(points)
     counts = ((high - low) / TILE_METRES).ceil().clamp(min=1)
     size = (high - low) / counts
     for tile in torch.cartesian_prod(*(torch.arange(int(count), device=points.device) for count in counts)):
         core = low + size * torch.stack([tile, tile + 1])
         if len(within(points, core, 0)):
-            padded = (core + core.new_tensor([[-MARGIN_METRES], [MARGIN_METRES]])).clamp(*whole)
-            yield core, within(points, padded, 0.3)
+            padded = core + core.new_tensor([[-MARGIN_METRES], [MARGIN_METRES]])
+            outermost = torch.stack([tile == 0, tile == counts - 1])
+            yield padded.where(outermost, core), within(points, padded.clamp(*whole), 0.3)
 
 
 def window(points: Float[Tensor, "point 3"], middle: Float[Tensor, "2"]) -> Int[Tensor, " inside"]:

@@ -39,8 +39,11 @@ class Context(nn.Module):
         self.after = nn.ModuleList([_blocks(fine, 1), _blocks(middle, 2)])
         self.join = mlp(config.point_width + fine + middle + 6, config.head_width, config.head_width)
 
-    def forward(self, surface: Surface, asked: Int[Tensor, " asked"]) -> Float[Tensor, "asked channel"]:
-        """Cells lie on a lattice through the origin, so a part of a room gets the cells that the whole gives it."""
+    def forward(self, surface: Surface, asked: Int[Tensor, " asked"], density: float) -> Float[Tensor, "asked channel"]:
+        """Cells lie on a lattice through the origin, so a part of a room gets the cells that the whole gives it.
+
+        `density` is how many points there are for each one that training had.
+        """
         place = surface.points / self.cell + surface.points.new_tensor([0, 0, 1.0])
         layers = COARSEST_STEP * max(1, round((CEILING_METRES / self.cell + 1) / COARSEST_STEP))
         place[:, 2].clamp_(0, layers - 1e-3)
@@ -50,14 +53,14 @@ class Context(nn.Module):
         cell = (x * shape[1] + y) * layers + z
         within = 2 * place.frac() - 1
         embedded = self.embed(torch.cat([surface.features, within], dim=-1)).relu_()
-        scales = self._u_net(self._fuse(embedded, cell, shape))
+        scales = self._u_net(self._fuse(embedded, cell, shape, density))
         x, y, z = x[asked] // 2, y[asked] // 2, z[asked] // 2
         cells = cell[asked], (x * (shape[1] // 2) + y) * (layers // 2) + z
         around = [norm(scale.flatten(0, 2).index_select(0, at)) for scale, at in zip(scales, cells, strict=True)]
         offsets = within[asked], 2 * (place[asked] / 2).frac() - 1
         return self.join(torch.cat([embedded.index_select(0, asked), *around, *offsets], dim=-1)).relu_()
 
-    def _fuse(self, embedded: Tensor, cell: Int[Tensor, " point"], shape: tuple[int, ...]) -> Tensor:
+    def _fuse(self, embedded: Tensor, cell: Int[Tensor, " point"], shape: tuple[int, ...], density: float) -> Tensor:
         """NeRF-DetS equation 1, over the pixels that fall in a cell in place of the views that face it."""
         occupied, group, counts = cell.unique(return_inverse=True, return_counts=True)
         values, logits = self.values(embedded).split([self.fused.out_features, FUSION_HEADS], dim=-1)
@@ -65,7 +68,9 @@ class Context(nn.Module):
         weighted = (values.unflatten(-1, (FUSION_HEADS, -1)) * weights[..., None]).flatten(1)
         totals = summed(weights, group, len(occupied))
         means = summed(weighted, group, len(occupied)).unflatten(-1, (FUSION_HEADS, -1)) / totals[..., None]
-        evidence = torch.stack([counts.log() / 2, totals[:, 0].log() / 2, torch.ones_like(totals[:, 0])], dim=-1)
+        evidence = torch.stack(
+            [(counts / density).log() / 2, (totals[:, 0] / density).log() / 2, torch.ones_like(totals[:, 0])], dim=-1
+        )
         fused = self.fused(torch.cat([2 * means.flatten(1), evidence], dim=-1))
         volume = fused.new_zeros(shape[0] * shape[1] * shape[2], fused.shape[1]).index_copy(0, occupied, fused)
         return volume.view(*shape, -1)

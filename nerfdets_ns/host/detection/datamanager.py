@@ -73,6 +73,7 @@ class RoomsDataManager(ScenesDataManager[RoomEntry]):
     def store_features(self, device: torch.device) -> None:
         """The frozen backbone sees each training frame once."""
         entries = self.dataparser.training_entries()
+        require_free_space(self.train_cache.folder, self.train_cache.bytes_to_come(entries, features=True))
         for entry in with_progress(entries, "Caching features", len(entries)):
             try:
                 room = self.train_cache.room(entry)
@@ -81,11 +82,13 @@ class RoomsDataManager(ScenesDataManager[RoomEntry]):
             room.store_features(device)
 
     def some_features(self, device: torch.device) -> Float[Tensor, "patch channel"]:
-        """Those of a few frames of several training rooms."""
+        """Those of a few frames of several training rooms, for a detector that starts from nothing."""
         entries = self.dataparser.training_entries()
         batches = RoomBatches(entries, self.train_cache, self.classes, replace(self.sampling, source_views=4), seed=0)
-        images = (example.sources.images for step in range(8) for example in batches[step])
-        return torch.cat([patch_features(few.to(device)).flatten(0, 2) for few in images])
+        views = [example.sources for step in range(8) for example in batches[step]]
+        if all(few.depth is None for few in views):
+            raise DataError(f"{self.dataset.path} has no depth maps to learn depth from. Start from trained weights.")
+        return torch.cat([patch_features(few.images.to(device)).flatten(0, 2) for few in views])
 
     def scoring_rooms(self) -> Iterator[tuple[Views, Boxes]]:
         """A room that cannot be read is an error here, since leaving it out would change the score."""

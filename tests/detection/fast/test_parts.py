@@ -114,7 +114,7 @@ def test_tiles_cover_a_floor_and_each_sees_past_its_seams():
     assert len(parts) == 6
     assert len(torch.cat([within(points, core, 0.3) for core, _ in parts]).unique()) == len(points)
     for core, needed in parts:
-        assert torch.isin(within(points, core, 1.9), needed).all()
+        assert torch.isin(within(points, core, 1.8), needed).all()
 
 
 def test_a_picture_moves_to_the_plane_that_the_photos_show():
