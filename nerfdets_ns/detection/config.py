@@ -6,7 +6,7 @@ from typing import Literal
 
 from nerfdets_ns.data.examples import Sampling
 from nerfdets_ns.data.frames import ImageSize
-from nerfdets_ns.detection.fast.config import FastConfig
+from nerfdets_ns.detection.fast.config import TRAINING_VIEWS, FastConfig
 from nerfdets_ns.fit import Recipe
 from nerfdets_ns.messages import require_settings
 from nerfdets_ns.ops.resnet import ResNetName
@@ -133,7 +133,9 @@ NERFDETS_TINY = Method(
 
 NERFDETS_FAST = Method(
     FastConfig(),
-    Sampling(source_views=30, target_views=0, rays=1, flip=False, grid_jitter=0, max_frames=100, rooms_per_step=2),
+    Sampling(
+        source_views=TRAINING_VIEWS, target_views=0, rays=1, flip=False, grid_jitter=0, max_frames=100, rooms_per_step=2
+    ),
     Recipe(
         learning_rate=1e-3,
         weight_decay=0.1,

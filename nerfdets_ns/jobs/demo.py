@@ -32,7 +32,7 @@ log = logging.getLogger(__name__)
 TRAINING_SEED, UNSEEN_SEED = 0, 1
 UNSEEN_ROOMS = 5
 EARLY_SCORE = 0.1  # Scores are still low after so little training.
-FURNISHED_SEED, FURNISHED_INDEX, FURNISHED_FRAMES = 7, 0, 48
+FURNISHED_SEED, FURNISHED_INDEX, FURNISHED_FRAMES = 7, 11, 48
 
 
 def demo(out: Path | str = "outputs/demo", *, steps: int | None = None, viewer: bool = True) -> dict[str, float]:

@@ -6,6 +6,7 @@ from nerfdets_ns.data.frames import ImageSize
 from nerfdets_ns.messages import require_settings
 
 FUSION_HEADS = 4
+TRAINING_VIEWS = 30
 
 
 @dataclass(frozen=True)

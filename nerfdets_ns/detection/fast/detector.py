@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from nerfdets_ns.detection.detector import SCORING_MIN_SCORE
 from nerfdets_ns.detection.fast.augment import Variation, badly_tracked, turned_about_z
-from nerfdets_ns.detection.fast.config import FastConfig
+from nerfdets_ns.detection.fast.config import TRAINING_VIEWS, FastConfig
 from nerfdets_ns.detection.fast.depth import PIXEL_WIDTH, UPSAMPLING, DepthMaps, DepthNetwork, Glance, depth_losses
 from nerfdets_ns.detection.fast.overlap import aligned
 from nerfdets_ns.detection.fast.placed import Placed, covering
@@ -30,6 +30,8 @@ from nerfdets_ns.ops.dinov2 import FEATURE_WIDTH, patch_features
 from nerfdets_ns.scene import Example, Views
 
 TRAINING_VOTERS = 5000
+VOTER_STRIDE = 4
+"""Every point shapes the volume, but one in so many votes, about as in training."""
 TRAINED_BEST, TRAINED_OTHERS = 28, 14
 """Of the proposals, training scores the best and some of the rest."""
 MIN_PROPOSALS, POINTS_PER_PROPOSAL = 96, 450
@@ -43,8 +45,6 @@ GUESS_ERROR = 0.1
 MEASURED_SLACK_METRES, PREDICTED_SLACK_METRES = 0.025, 0.1
 """How far outside its box a point may lie."""
 AGAIN = 1
-DENSITY = 1.0
-STRIDE = 1
 
 
 class FastDetector(nn.Module):
@@ -100,8 +100,9 @@ class FastDetector(nn.Module):
         surface, floor = self.lifting(encoded.maps, cameras)
         room_from_own[2, 3] = floor
         random, found = torch.Generator().manual_seed(0), Boxes.of([], [], []).to(torch.float32).to(self.device)
+        density = max(1, min(len(cameras), self.config.views) / TRAINING_VIEWS)
         for core, needed in tiles(surface.points):
-            boxes = self._boxes(surface[needed], random, min_score)
+            boxes = self._boxes(surface[needed], density, random, min_score)
             boxes = boxes[within(boxes.center, core, SEAM_METRES)]
             # Earlier tiles' boxes take part only where they are near enough to be the same objects.
             near = torch.zeros_like(found.score, dtype=torch.bool).index_fill_(0, within(found.center, core, 1.5), True)
@@ -180,13 +181,14 @@ class FastDetector(nn.Module):
     def _votes(self, surface: Surface, asked: Int[Tensor, " asked"], density: float = 1.0) -> Votes:
         return self.voter(surface[asked], self.context(surface, asked, density))
 
-    def _boxes(self, surface: Surface, random: torch.Generator, min_score: float) -> Boxes:
+    def _boxes(self, surface: Surface, density: float, random: torch.Generator, min_score: float) -> Boxes:
         """A box comes once for each class that it may be."""
-        votes = self._votes(surface, torch.randperm(len(surface), generator=random)[::STRIDE].to(self.device), DENSITY)
+        asked = torch.randperm(len(surface), generator=random)[: max(TRAINING_VOTERS, len(surface) // VOTER_STRIDE)]
+        votes = self._votes(surface, asked.to(self.device), density)
         proposals = propose(votes, max(MIN_PROPOSALS, len(surface) // POINTS_PER_PROPOSAL))
-        refined = self.refiner(votes, proposals, DENSITY / STRIDE, random)
+        refined = self.refiner(votes, proposals, density * len(asked) / len(surface), random)
         for _ in range(AGAIN - 1):
-            refined = self.refiner(votes, refined.boxes, DENSITY / STRIDE, random)
+            refined = self.refiner(votes, refined.boxes, density * len(asked) / len(surface), random)
         scores = refined.logits.sigmoid().clamp(max=MAX_SCORE)
         box, label = (scores >= min_score).nonzero(as_tuple=True)
         return replace(refined.boxes[box], label=label, score=scores[box, label])

@@ -94,15 +94,15 @@ def furnish(stock: Stock) -> Home:
         _fit_kitchen(stock, plan)
     for _ in range(pick(rng, 1, 1, 1, 2)):
         _cut_door(stock, plan, fittings.door(stock, width := rng.uniform(0.7, 0.9), 2.0, trim), width)
+    for label in classes_of(stock)[len(SHIPPED_CLASSES) :]:
+        for _ in range(pick(rng, 1, 1, 2)):
+            plan.against_wall([Piece(label, stock.model(label, pick(rng, *stock.library.assets[label])))], clear=0.2)
     # The largest piece goes in before the windows, which would otherwise often leave it no wall.
     wishes = [make for make, chance in kind.wishes if stock.chance(chance)]
     for make in wishes[:1]:
         _stand(stock, plan, make)
     windows = pick(rng, 1, 1, 2) if size[0] * size[1] > 10 else pick(rng, 0, 1, 1, 1)
     lights = [light for _ in range(windows) for light in _cut_window(stock, plan, curtains=not kind.wet)]
-    for label in classes_of(stock)[len(SHIPPED_CLASSES) :]:
-        for _ in range(pick(rng, 1, 1, 2)):
-            plan.against_wall([Piece(label, stock.model(label, pick(rng, *stock.library.assets[label])))], clear=0.2)
     for make in wishes[1:]:
         _stand(stock, plan, make)
     _decorate(stock, plan, kind)
