@@ -7,7 +7,7 @@ import torch
 
 from nerfdets_ns.data.frames import load_views
 from nerfdets_ns.detection import released
-from nerfdets_ns.detection.config import NERFDET, DetectorConfig
+from nerfdets_ns.detection.config import NERFDET
 from nerfdets_ns.detection.detector import Detector
 from nerfdets_ns.detection.encoded import Encoded
 from nerfdets_ns.detection.storage import load_detector
@@ -21,7 +21,6 @@ from nerfdets_ns.scene import Room
 def dense_nerfdet(room: Room, device: str) -> Callable[[], object]:
     """As the released program runs: float32, all views in one batch, and every point looked up in every view."""
     config = NERFDET.detector
-    assert isinstance(config, DetectorConfig)
     torch.manual_seed(0)
     detector = Detector(config, CLASSES, oriented=False).to(device).eval()
     views = load_views(room, range(len(room.cameras)), config.images).to(device)

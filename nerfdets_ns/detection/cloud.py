@@ -9,7 +9,7 @@ from jaxtyping import Bool, Float, UInt8
 from torch import Tensor
 
 from nerfdets_ns.data.examples import draw_rays
-from nerfdets_ns.detection.fast.placed import Placed
+from nerfdets_ns.detection.fast.detector import FastDetector
 from nerfdets_ns.detection.storage import AnyDetector
 from nerfdets_ns.ops.lift import lift
 from nerfdets_ns.ops.lookup import FeatureMaps
@@ -26,7 +26,7 @@ def point_cloud(
 ) -> tuple[Float[Tensor, "point 3"], UInt8[Tensor, "point 3"]]:
     """Pixels placed at their measured depth or, if the data has none, at the depth that the detector predicts."""
     measured = views.depth is not None and bool(views.depth.any())
-    if isinstance(encoded, Placed) and not measured:
+    if isinstance(detector, FastDetector) and not measured:
         views, measured = replace(views, depth=encoded.trusted_depth().cpu()), True
     count = MEASURED_POINTS if measured else detector.affordable_rays
     pixels = draw_rays(views, count, 2, np.random.default_rng(0))

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Generic, Literal, TypeVar
 
 from nerfdets_ns.data.examples import Sampling
 from nerfdets_ns.data.frames import ImageSize
@@ -86,11 +86,14 @@ class DetectorConfig:
         require_settings(rules)
 
 
+Architecture = TypeVar("Architecture", DetectorConfig, FastConfig)
+
+
 @dataclass(frozen=True)
-class Method:
+class Method(Generic[Architecture]):
     """An architecture and the way that it is trained."""
 
-    detector: DetectorConfig | FastConfig
+    detector: Architecture
     sampling: Sampling
     recipe: Recipe
     steps: int | None = None

@@ -47,7 +47,8 @@ def room_from_arrays(images: Arrays, intrinsics: ArrayLike, world_from_camera: A
     cameras = cameras_from_arrays(intrinsics, world_from_camera, (photos[0].shape[1], photos[0].shape[0]), len(photos))
     if up is None:
         some = frames_for_edges(len(cameras))
-        up = Z_UP if held_with_z_up(cameras) else find_up(cameras, [photos[index] for index in some], cameras[some])
+        looks = [photos[index] for index in some]
+        up = Z_UP if held_with_z_up(cameras) else find_up(cameras, looks, cameras[some], favour_axes=True)
     return Room("photos", (), ArrayFrames(photos), cameras, None, scale_is_known=False).placed(up=up)
 
 

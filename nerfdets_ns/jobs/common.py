@@ -18,12 +18,12 @@ from nerfdets_ns.scene import Room
 from nerfdets_ns.viz.display import annotated
 
 if TYPE_CHECKING:
-    from nerfdets_ns.detection.detector import Detector
+    from nerfdets_ns.detection.storage import AnyDetector
     from nerfdets_ns.sparse.network import PixelNeRF
 
 log = logging.getLogger(__name__)
 Item = TypeVar("Item")
-Network = TypeVar("Network", bound="Detector | PixelNeRF")
+Network = TypeVar("Network", bound="AnyDetector | PixelNeRF")
 Precision = Literal["auto", "float32", "bfloat16"]
 DRAWN_FRAMES = 12
 _CONSOLE = Console(stderr=True)

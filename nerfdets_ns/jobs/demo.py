@@ -13,7 +13,7 @@ from nerfdets_ns.data.batches import RoomBatches
 from nerfdets_ns.data.cache import FrameCache
 from nerfdets_ns.data.workers import usable_cores
 from nerfdets_ns.dataset import RoomEntry
-from nerfdets_ns.detection.config import NERFDETS_TINY, DetectorConfig
+from nerfdets_ns.detection.config import NERFDETS_TINY
 from nerfdets_ns.detection.detector import Detector
 from nerfdets_ns.detection.storage import load_detector, save_detector
 from nerfdets_ns.detection.viewing import Viewing
@@ -76,7 +76,6 @@ def _furnished_room() -> RoomEntry:
 
 def _train(steps: int) -> Detector:
     method, size = NERFDETS_TINY, NERFDETS_TINY.detector.images
-    assert isinstance(method.detector, DetectorConfig)
     torch.manual_seed(0)
     detector = prepared(Detector(method.detector, CLASSES, oriented=True), None, "auto")
     detector.backbone.load_imagenet_weights()

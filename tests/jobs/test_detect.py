@@ -13,6 +13,7 @@ import torch
 from scipy.spatial.transform import Rotation
 
 import nerfdets_ns
+from nerfdets_ns.formats.arrays import room_from_arrays
 from nerfdets_ns.formats.captures import write_capture
 from nerfdets_ns.geometry.similarity import similarity
 from nerfdets_ns.sparse.storage import save_network
@@ -46,6 +47,13 @@ def test_a_capture_in_any_world_is_detected_in_that_world(furnished_room, tmp_pa
         rows = list(csv.DictReader(table))
     best = json.loads((tmp_path / "found/mine/boxes.json").read_text())["boxes"][0]
     assert (rows[0]["label"], "rotation" in best) == (best["label"], True)
+
+
+def test_up_is_found_for_arrays(furnished_room):
+    y_up = similarity(torch.from_numpy(Rotation.from_euler("x", -90, degrees=True).as_matrix()))
+    cameras = furnished_room.stored_cameras.moved(y_up)
+    room = room_from_arrays(furnished_room.frames.photos, cameras.intrinsics, cameras.world_from_camera, None)
+    assert room.up == (0, 1, 0)
 
 
 def test_up_and_scale_override_what_is_found(furnished_room):

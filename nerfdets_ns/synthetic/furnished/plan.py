@@ -93,7 +93,8 @@ class Plan:
     def in_the_open(self, group: Group, *, askew: float = 0.05) -> bool:
         for _ in range(SPOTS_TRIED):
             yaw = self.rng.integers(4) * np.pi / 2 + self.rng.normal(0, askew)
-            placed = moved(group, *self.rng.uniform(0.3, self.size[:2] - 0.3), yaw)
+            x, y = self.rng.uniform(0.3, self.size[:2] - 0.3)
+            placed = moved(group, x, y, yaw)
             if self._are_free(hulls(placed)).all():
                 self.put(placed)
                 return True

@@ -3,6 +3,7 @@
 Light varies slowly, so its rays are cast for one pixel in nine and spread by an edge-aware filter.
 """
 
+import math
 from dataclasses import dataclass, fields
 
 import cv2
@@ -73,7 +74,7 @@ class Tracer:
     ) -> tuple[Float[np.ndarray, "height width 3"], Float[np.ndarray, "height width"]]:
         """Linear light, and distance in lengths of each direction."""
         shape, rays = directions.shape[1:], directions.reshape(3, -1)
-        pixel = float(np.linalg.norm(directions[:, 0, 0] - directions[:, -1, -1]) / np.hypot(*shape))
+        pixel = float(np.linalg.norm(directions[:, 0, 0] - directions[:, -1, -1]) / math.hypot(*shape))
         seen = self._meet(origin[:, None], rays, pixel)
         depth, material = seen.distance.reshape(shape).copy(), self._material[seen.triangle]
         mirrored = self._mirrored(seen, rays, shape, pixel)
@@ -167,17 +168,13 @@ def _guided(
 
     coarse, brightness = guide[:, chosen], samples.mean(0)
     centre, level, color = mean(coarse), mean(brightness), mean(samples)
-    covariance = (
-        mean(coarse[:, None] * coarse) - centre[:, None] * centre + 0.01 * np.eye(4, dtype=np.float32)[..., None, None]
-    )
-    slopes = np.linalg.solve(
-        covariance.transpose(2, 3, 0, 1), (mean(coarse * brightness) - centre * level).transpose(1, 2, 0)[..., None]
-    )[..., 0]
+    covariance = (mean(coarse[:, None] * coarse) - centre[:, None] * centre).transpose(2, 3, 0, 1)
+    together = (mean(coarse * brightness) - centre * level).transpose(1, 2, 0)
+    slopes = np.linalg.solve(covariance + 0.01 * np.eye(4, dtype=np.float32), together[..., None])[..., 0]
     offset = level - (slopes * centre.transpose(1, 2, 0)).sum(-1)
     fine = (_spread(slopes, shape) * guide).sum(0) + _spread(offset[..., None], shape)
-    return np.maximum(fine, 0.3 * _spread(level[..., None], shape)) * _spread(
-        cv2.merge(list(color / (level + 1e-6))), shape
-    )
+    tint = _spread(cv2.merge(list(color / (level + 1e-6))), shape)
+    return np.maximum(fine, 0.3 * _spread(level[..., None], shape)) * tint
 
 
 def _spread(
@@ -215,5 +212,5 @@ def _atlas(pictures: list[Picture]) -> tuple[Picture, Float[np.ndarray, "picture
 
 def _sample(atlas: Picture, column: Float[np.ndarray, " ray"], row: Float[np.ndarray, " ray"]) -> Rows:
     # OpenCV takes maps of fewer than 2^15 rows and columns.
-    maps = (np.pad(axis, (0, -len(axis) % 1024)).reshape(-1, 1024) for axis in (column, row))
-    return np.stack(cv2.split(cv2.remap(atlas, *maps, cv2.INTER_LINEAR))).reshape(3, -1)[:, : len(column)]
+    x, y = (np.pad(axis, (0, -len(axis) % 1024)).reshape(-1, 1024) for axis in (column, row))
+    return np.stack(cv2.split(cv2.remap(atlas, x, y, cv2.INTER_LINEAR))).reshape(3, -1)[:, : len(column)]
