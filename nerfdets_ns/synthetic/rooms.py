@@ -1,16 +1,17 @@
 """Seeded, furnished rooms with depth and boxes, made with no download."""
 
-from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import torch
-from jaxtyping import Float, UInt8
+from jaxtyping import Float
 
 from nerfdets_ns.geometry.boxes import turn
-from nerfdets_ns.geometry.cameras import Cameras, image_rays
+from nerfdets_ns.geometry.cameras import Cameras
 from nerfdets_ns.scene import Room
 from nerfdets_ns.synthetic.camera_path import walk
+from nerfdets_ns.synthetic.frames import RenderedFrames, Shoot
 from nerfdets_ns.synthetic.groups import CLASSES, boxes_of
 from nerfdets_ns.synthetic.layout import Layout, furnish
 from nerfdets_ns.synthetic.meshes import rotation
@@ -41,49 +42,12 @@ def make_room(seed: int, index: int, *, frames: int = 40, width: int = 320, heig
     return Room(
         room_id(seed, index),
         CLASSES,
-        RenderedFrames(layout, lamp, cameras),
+        RenderedFrames(cameras, partial(_shooter, layout, lamp)),
         replace(cameras, world_from_camera=world_from_room @ poses),
         replace(boxes, center=turn(boxes.center, poses.new_tensor(heading)), yaw=yaw),
     )
 
 
-@dataclass(frozen=True, eq=False)
-class RenderedFrames:
-    layout: Layout
-    lamp: Float[np.ndarray, "3"]
-    cameras: Cameras
-    """In the layout's frame, all with the same intrinsics."""
-
-    @property
-    def names(self) -> list[str]:
-        return [f"frame_{index:04d}" for index in range(len(self.cameras))]
-
-    @property
-    def has_depth(self) -> bool:
-        return True
-
-    def color(self, index: int) -> UInt8[np.ndarray, "height width 3"]:
-        return self._render(index)[0].copy()
-
-    def depth(self, index: int) -> Float[np.ndarray, "height width"]:
-        return self._render(index)[1].copy()
-
-    def __reduce__(self) -> tuple:
-        # Embree's scene cannot be pickled, and is soon made again.
-        return RenderedFrames, (self.layout, self.lamp, self.cameras)
-
-    @cached_property
-    def _render(self):
-        """A function from a frame's index to its colour and depth, which remembers its last answer."""
-        renderer = Renderer(self.layout.mesh(), self.layout.size, self.lamp)
-        cameras = self.cameras.to(torch.float32)
-        poses = cameras.world_from_camera.numpy()
-        unturned = replace(cameras[:1], world_from_camera=torch.eye(4)[None])
-        directions = image_rays(unturned).directions.T.contiguous().numpy()
-
-        @lru_cache(maxsize=1)
-        def render(index: int) -> tuple[np.ndarray, np.ndarray]:
-            turned = np.einsum("wc,cr->wr", poses[index, :3, :3], directions)
-            return renderer.render(poses[index, :3, 3], turned.reshape(3, cameras.height, cameras.width))
-
-        return render
+def _shooter(layout: Layout, lamp: Float[np.ndarray, "3"]) -> Shoot:
+    renderer = Renderer(layout.mesh(), layout.size, lamp)
+    return lambda _, origin, directions: renderer.render(origin, directions)

@@ -18,6 +18,10 @@ def rooms():
     return [make_room(0, index, **SMALL) for index in range(24)]
 
 
+def layout_of(room):
+    return room.frames.prepare.args[0]
+
+
 def outside(points, boxes):
     """How far each point lies beyond each box's nearest face; negative inside."""
     local = turn(points[..., None, :] - boxes.center, -boxes.yaw)
@@ -76,7 +80,7 @@ def test_boxes_stand_on_the_floor_within_the_grid_and_never_meet(rooms):
 
 
 def test_furniture_stays_within_the_walls(rooms):
-    for layout in (room.frames.layout for room in rooms):
+    for layout in (layout_of(room) for room in rooms):
         for piece in (piece for piece in layout.pieces if piece.label):
             assert (abs(piece.mesh.moved(piece.x, piece.y, yaw=piece.yaw).bounds[:, :2]) < layout.size[:2] / 2).all()
 
@@ -84,7 +88,7 @@ def test_furniture_stays_within_the_walls(rooms):
 def test_boxes_are_tight_to_the_furniture(rooms):
     for room in rooms[:6]:
         turned = room.stored_cameras.world_from_camera[0] @ room.frames.cameras.world_from_camera[0].inverse()
-        boxes, pieces = room.stored_boxes, [piece for piece in room.frames.layout.pieces if piece.label]
+        boxes, pieces = room.stored_boxes, [piece for piece in layout_of(room).pieces if piece.label]
         for piece, center, size, yaw in zip(pieces, boxes.center, boxes.size, boxes.yaw, strict=True):
             vertices = torch.from_numpy(piece.mesh.moved(piece.x, piece.y, yaw=piece.yaw).positions).flatten(0, 1)
             local = turn(vertices @ turned[:3, :3].T - center, -yaw)

@@ -1,14 +1,14 @@
 """Seeded rooms that are furnished from a library and filmed as with a phone."""
 
-from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
+from dataclasses import replace
 
 import numpy as np
 import torch
-from jaxtyping import Float, UInt8
+from jaxtyping import Float
 
 from nerfdets_ns.geometry.cameras import Cameras, image_rays
 from nerfdets_ns.scene import Room
+from nerfdets_ns.synthetic.frames import RenderedFrames, Shot
 from nerfdets_ns.synthetic.furnished.homes import classes_of, furnish
 from nerfdets_ns.synthetic.furnished.library import Library
 from nerfdets_ns.synthetic.furnished.phone import Sensor, film
@@ -53,47 +53,15 @@ def make_furnished_room(
     seen = (shares >= MIN_SHARE_OF_FRAME).sum(0) >= min(MIN_FRAMES, frames)
     boxes = boxes_of([piece for piece, is_seen in zip(pieces, seen, strict=True) if is_seen], classes)
     boxes = boxes.moved(world_from_room)
+
+    def shoot(frame: int, origin: Float[np.ndarray, "3"], directions: Float[np.ndarray, "3 height width"]) -> Shot:
+        light, depth = tracer.render(origin, directions)
+        return sensor.develop(light, np.random.default_rng([seed, index, 2, frame])), depth
+
     return Room(
         room_id(seed, index),
         classes,
-        FilmedFrames(tracer, sensor, cameras.to(torch.float32), (seed, index)),
+        RenderedFrames(cameras, lambda: shoot),
         cameras.moved(world_from_room),
         replace(boxes, yaw=(boxes.yaw + np.pi) % (2 * np.pi) - np.pi),
     )
-
-
-@dataclass(frozen=True, eq=False)
-class FilmedFrames:
-    tracer: Tracer
-    sensor: Sensor
-    cameras: Cameras
-    seed: tuple[int, int]
-
-    @property
-    def names(self) -> list[str]:
-        return [f"frame_{index:04d}" for index in range(len(self.cameras))]
-
-    @property
-    def has_depth(self) -> bool:
-        return True
-
-    def color(self, index: int) -> UInt8[np.ndarray, "height width 3"]:
-        return self._render(index)[0].copy()
-
-    def depth(self, index: int) -> Float[np.ndarray, "height width"]:
-        return self._render(index)[1].copy()
-
-    @cached_property
-    def _render(self):
-        """A function from a frame's index to its colour and depth, which remembers its last answer."""
-        cameras, tracer, sensor, seed = self.cameras, self.tracer, self.sensor, self.seed
-        poses = cameras.world_from_camera.numpy()
-        directions = image_rays(replace(cameras[:1], world_from_camera=torch.eye(4)[None])).directions.T.numpy().copy()
-
-        @lru_cache(maxsize=1)
-        def render(index: int) -> tuple[np.ndarray, np.ndarray]:
-            turned = np.einsum("wc,cr->wr", poses[index, :3, :3], directions)
-            light, depth = tracer.render(poses[index, :3, 3], turned.reshape(3, cameras.height, cameras.width))
-            return sensor.develop(light, np.random.default_rng([*seed, 2, index])), depth
-
-        return render
