@@ -136,7 +136,7 @@ def test_bad_input_gets_one_sentence(nerfdets, rooms, weights, tmp_path, flags, 
 def test_the_demo_finds_furniture_with_the_shipped_weights(nerfdets, tmp_path):
     code, printed = nerfdets("demo", "--no-viewer", "--out", tmp_path)
     assert code == 0
-    assert float(re.search(r"mAP@.25 is (\d\.\d+)", printed)[1]) > 0.7
+    assert float(re.search(r"mAP@.25 is (\d\.\d+)", printed.err)[1]) > 0.7
     (folder,) = tmp_path.iterdir()
     assert {"boxes.json", "boxes.csv", "floor_plan.png", "scene.glb"} <= {path.name for path in folder.iterdir()}
 
