@@ -74,5 +74,5 @@ def test_the_examples_of_the_api_page_run(tmp_path, monkeypatch):
     for example in re.findall(r"```python\n(.*?)```", page, re.DOTALL):
         exec(example, names)
     assert names["scores"]["mAP_0.25"] > 0.3
-    assert names["found"].boxes[0]["score"] >= 0.4
+    assert names["found"].boxes[0]["score"] >= 0.5
     assert len(names["pictures"]) == 1

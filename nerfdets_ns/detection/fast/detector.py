@@ -44,13 +44,12 @@ GUESS_ERROR = 0.1
 """Added to each view's guess in training, since the guesses for unseen rooms are that much worse."""
 MEASURED_SLACK_METRES, PREDICTED_SLACK_METRES = 0.025, 0.1
 """How far outside its box a point may lie."""
-AGAIN = 1
 
 
 class FastDetector(nn.Module):
     """It has the methods of `Detector`, and keeps no scene either."""
 
-    confident_score = 0.4
+    confident_score = 0.5
     affordable_rays = 40_000
 
     def __init__(self, config: FastConfig, classes: Sequence[str], oriented: bool) -> None:
@@ -187,8 +186,6 @@ class FastDetector(nn.Module):
         votes = self._votes(surface, asked.to(self.device), density)
         proposals = propose(votes, max(MIN_PROPOSALS, len(surface) // POINTS_PER_PROPOSAL))
         refined = self.refiner(votes, proposals, density * len(asked) / len(surface), random)
-        for _ in range(AGAIN - 1):
-            refined = self.refiner(votes, refined.boxes, density * len(asked) / len(surface), random)
         scores = refined.logits.sigmoid().clamp(max=MAX_SCORE)
         box, label = (scores >= min_score).nonzero(as_tuple=True)
         return replace(refined.boxes[box], label=label, score=scores[box, label])
