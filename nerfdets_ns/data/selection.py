@@ -16,6 +16,7 @@ ROOM_CELLS, LARGE_ROOM_CELLS = 20, 40
 MAX_VIEWS = 2000
 CANDIDATES_PER_VIEW = 3
 """Only so many frames are decoded for each one that is wanted."""
+GROUPS_PER_VIEW = 1.3
 
 
 def views_needed(cameras: Cameras, per_room: int) -> int:
@@ -33,23 +34,27 @@ def choose_views(room: Room, count: int, size: ImageSize, among: list[int] | Non
     spread = (cameras.positions - cameras.positions.mean(0)).norm(dim=-1).mean().clamp(min=1e-9)
     # More views cover more floor, so a step counts for more among them.
     poses = torch.cat([cameras.positions / spread * (count / 200) ** 0.5, cameras.world_from_camera[:, :3, 2]], dim=-1)
-    candidates = _spread_out(poses, torch.ones(len(poses)), CANDIDATES_PER_VIEW * count)
+    candidates = _spread_out(poses, CANDIDATES_PER_VIEW * count)
     views = load_views(room, frames[candidates].tolist(), size)
     if len(views) <= count:
         return frames[candidates].tolist(), views
     detail = torch.tensor([_detail(image.permute(1, 2, 0).numpy()) for image in views.images])
-    chosen = _spread_out(poses[candidates], detail, count)
+    # The sharpest frame of each group, less the blankest. Other pixels then change one choice, and not all after it.
+    poses = poses[candidates]
+    group = torch.cdist(poses, poses[_spread_out(poses, round(GROUPS_PER_VIEW * count))]).argmin(1)
+    is_best = detail == detail.new_zeros(len(poses)).scatter_reduce(0, group, detail, "amax")[group]
+    chosen = (detail + is_best).topk(count).indices.sort().values
     return frames[candidates][chosen].tolist(), views[chosen]
 
 
-def _spread_out(poses: Float[Tensor, "view 6"], worth: Float[Tensor, " view"], count: int) -> list[int]:
-    """Each next one has the most worth times distance from those so far."""
+def _spread_out(poses: Float[Tensor, "view 6"], count: int) -> list[int]:
+    """From the first, each next one is the farthest from those so far."""
     if len(poses) <= count:
         return list(range(len(poses)))
-    chosen, distance = [], torch.full_like(worth, 1.5)
+    chosen, distance = [], torch.full((len(poses),), torch.inf)
     for _ in range(count):
-        chosen.append(best := int((distance * (worth + 1e-3)).round(decimals=4).argmax()))
-        distance = distance.minimum((poses - poses[best]).norm(dim=-1) + 1e-2)
+        chosen.append(best := int(distance.round(decimals=4).argmax()))
+        distance = distance.minimum((poses - poses[best]).norm(dim=-1))
         distance[best] = -1
     return sorted(chosen)
 

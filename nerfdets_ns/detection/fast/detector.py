@@ -17,7 +17,7 @@ from nerfdets_ns.detection.fast.depth import PIXEL_WIDTH, UPSAMPLING, DepthMaps,
 from nerfdets_ns.detection.fast.overlap import aligned
 from nerfdets_ns.detection.fast.placed import Placed, covering
 from nerfdets_ns.detection.fast.planes import snapped
-from nerfdets_ns.detection.fast.refine import Refiner, jittered, refinement_losses
+from nerfdets_ns.detection.fast.refine import Refined, Refiner, jittered, refinement_losses
 from nerfdets_ns.detection.fast.surface import Lifting, Surface
 from nerfdets_ns.detection.fast.tidy import tidied
 from nerfdets_ns.detection.fast.tiles import tiles, window, within
@@ -30,8 +30,8 @@ from nerfdets_ns.ops.dinov2 import FEATURE_WIDTH, patch_features
 from nerfdets_ns.scene import Example, Views
 
 TRAINING_VOTERS = 5000
-VOTER_STRIDE = 4
-"""Every point shapes the volume, but one in so many votes, about as in training."""
+DRAWS = 6
+"""The second stage looks at so many shares of the votes, each about as large as in training, and takes the mean."""
 TRAINED_BEST, TRAINED_OTHERS = 28, 14
 """Of the proposals, training scores the best and some of the rest."""
 MIN_PROPOSALS, POINTS_PER_PROPOSAL = 96, 450
@@ -182,10 +182,10 @@ class FastDetector(nn.Module):
 
     def _boxes(self, surface: Surface, density: float, random: torch.Generator, min_score: float) -> Boxes:
         """A box comes once for each class that it may be."""
-        asked = torch.randperm(len(surface), generator=random)[: max(TRAINING_VOTERS, len(surface) // VOTER_STRIDE)]
-        votes = self._votes(surface, asked.to(self.device), density)
+        votes = self._votes(surface, torch.arange(len(surface), device=self.device), density)
         proposals = propose(votes, max(MIN_PROPOSALS, len(surface) // POINTS_PER_PROPOSAL))
-        refined = self.refiner(votes, proposals, density * len(asked) / len(surface), random)
+        shares = torch.randperm(len(surface), generator=random).to(self.device).tensor_split(DRAWS)
+        refined = Refined.mean([self.refiner(votes[share], proposals, density / DRAWS, random) for share in shares])
         scores = refined.logits.sigmoid().clamp(max=MAX_SCORE)
         box, label = (scores >= min_score).nonzero(as_tuple=True)
         return replace(refined.boxes[box], label=label, score=scores[box, label])

@@ -26,6 +26,13 @@ class Refined:
     boxes: Boxes
     logits: Float[Tensor, "box label"]
 
+    @staticmethod
+    def mean(draws: list["Refined"]) -> "Refined":
+        """Of several refinements of the same proposals."""
+        parts = ((one.boxes.center, one.boxes.size, one.boxes.yaw, one.logits) for one in draws)
+        center, size, yaw, logits = (torch.stack(part).mean(0) for part in zip(*parts, strict=True))
+        return Refined(replace(draws[0].boxes, center=center, size=size, yaw=yaw), logits)
+
 
 class Refiner(nn.Module):
     def __init__(self, width: int, classes: int) -> None:

@@ -47,6 +47,9 @@ class Votes:
     log_doubt: Float[Tensor, " point"]
     """The log of the code's expected error."""
 
+    def __getitem__(self, chosen: Int[Tensor, " chosen"]) -> "Votes":
+        return Votes(*(part[chosen] for part in vars(self).values()))
+
     @property
     def probabilities(self) -> Float[Tensor, "point label"]:
         return F.pad(self.logits.detach(), (0, 1)).softmax(-1)[:, :-1]
