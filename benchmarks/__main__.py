@@ -1,13 +1,7 @@
 """`make bench`: each piece of work beside its baseline, in one run."""
 
 import json
-import resource
-import sys
-import time
-from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
-from multiprocessing import get_context
 from typing import Annotated
 
 import rich
@@ -16,12 +10,12 @@ import typer
 from rich.table import Table
 
 from benchmarks import detection
+from benchmarks.measure import Work, in_new_process
 from nerfdets_ns.formats.arrays import ArrayFrames
 from nerfdets_ns.scene import Room
 from nerfdets_ns.synthetic.furnished.library import Library
 from nerfdets_ns.synthetic.furnished.rooms import make_furnished_room
 
-Work = Callable[[Room, str], Callable[[], object]]
 ROWS: dict[str, tuple[Work, Work]] = {"detect-fast": (detection.dense_nerfdet, detection.fast)}
 VIEWS, QUICK_VIEWS = 100, 20
 
@@ -29,23 +23,6 @@ VIEWS, QUICK_VIEWS = 100, 20
 def filmed_room(views: int) -> Room:
     room = make_furnished_room(Library(None, {}, {}), seed=11, index=0, frames=views)
     return replace(room, frames=ArrayFrames([room.frames.color(index) for index in range(views)]))
-
-
-def measure(work: Work, room: Room, device: str, repeats: int) -> tuple[float, float]:
-    """The least seconds of the repeats, and the peak megabytes: of the whole process on a CPU."""
-    run, seconds = work(room, device), []
-    for _ in range(repeats):
-        start = time.perf_counter()
-        with torch.no_grad():
-            run()
-        seconds.append(time.perf_counter() - start)
-    resident = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    return min(seconds), (resident if device == "cpu" else torch.cuda.max_memory_allocated()) / 1e6
-
-
-def in_new_process(work: Work, room: Room, device: str, repeats: int) -> tuple[float, float]:
-    with ProcessPoolExecutor(1, mp_context=get_context("spawn")) as pool:
-        return pool.submit(measure, work, room, device, repeats).result()
 
 
 def main(

@@ -3,17 +3,16 @@
 import logging
 import math
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Literal, Protocol, TypeVar
+from typing import Literal, Protocol
 
 import torch
 from torch import Tensor, nn
 
 from nerfdets_ns.ops.muon import Muon
+from nerfdets_ns.ops.threads import side_by_side
 
 log = logging.getLogger(__name__)
-Result = TypeVar("Result")
 LINEAR_DECAY_SHARE = 0.7
 """The linear schedule holds its rate, and falls to zero over this last share of training."""
 
@@ -111,22 +110,12 @@ class Fitter:
             return losses, torch.autograd.grad(total, weights, allow_unused=True)
 
         parallel = self.recipe.side_by_side and self.device.type == "cpu" and len(batch) > 1
-        for losses, gradients in (_side_by_side if parallel else map)(one_pass, batch):
+        for losses, gradients in (side_by_side if parallel else map)(one_pass, batch):
             for weight, gradient in zip(weights, gradients, strict=True):
                 if gradient is not None:
                     weight.grad = (torch.zeros_like(weight) if weight.grad is None else weight.grad).add_(gradient)
             del gradients
             yield losses
-
-
-def _side_by_side(function: Callable[[Example], Result], batch: Sequence[Example]) -> list[Result]:
-    threads = torch.get_num_threads()
-    share = max(1, threads // len(batch))
-    try:
-        with ThreadPoolExecutor(len(batch), initializer=torch.set_num_threads, initargs=(share,)) as pool:
-            return list(pool.map(function, batch))
-    finally:
-        torch.set_num_threads(threads)
 
 
 def _hidden_matrices(network: nn.Module) -> list[str]:

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from nerfdets_ns.ops.hub import hub_weights
 from nerfdets_ns.ops.resnet import normalize
+from nerfdets_ns.ops.threads import side_by_side
 
 REPOSITORY = "facebook/dinov2-small"
 PATCH, WIDTH, HEADS, EPSILON = 14, 384, 6, 1e-6
@@ -23,8 +24,9 @@ def patch_grid(width: int, height: int) -> tuple[int, int]:
     return max(1, round(height / PATCH)), max(1, round(width / PATCH))
 
 
-@torch.no_grad()
-def patch_features(images: UInt8[Tensor, "view 3 height width"]) -> Float[Tensor, "view row column channel"]:
+def patch_features(
+    images: UInt8[Tensor, "view 3 height width"], *, bfloat16: bool = False
+) -> Float[Tensor, "view row column channel"]:
     """In float16, which is what a cache keeps."""
     weights = _weights(images.device)
     rows, columns = patch_grid(images.shape[3], images.shape[2])
@@ -38,13 +40,16 @@ def patch_features(images: UInt8[Tensor, "view 3 height width"]) -> Float[Tensor
         patches = F.conv2d(colors, *_pair(weights, "patch_embeddings.projection"), stride=PATCH).flatten(2).mT
         tokens, tapped = torch.cat([weights["cls_token"].expand(len(few), -1, -1), patches], dim=1) + places, []
         for layer in range(TAPPED_LAYERS[-1]):
-            tokens = _block(tokens, weights, f"{layer}.")
+            with torch.autocast(images.device.type, torch.bfloat16, enabled=bfloat16):
+                tokens = _block(tokens, weights, f"{layer}.")
             if layer + 1 in TAPPED_LAYERS:
                 tapped.append(_norm(tokens[:, 1:], weights, "layernorm").half())
         return torch.cat(tapped, dim=-1)
 
     passes = images.split(VIEWS_PER_PASS.get(images.device.type, 4))
-    return torch.cat([one_pass(few) for few in passes]).unflatten(1, (rows, columns))
+    return torch.cat(side_by_side(one_pass, passes) if images.is_cpu else [one_pass(few) for few in passes]).unflatten(
+        1, (rows, columns)
+    )
 
 
 def _block(tokens: Float[Tensor, "view token width"], weights: dict[str, Tensor], layer: str) -> Tensor:

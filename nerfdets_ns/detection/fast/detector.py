@@ -76,8 +76,7 @@ class FastDetector(nn.Module):
     def features_of(self, views: Views) -> Float[Tensor, "view row column channel"]:
         if views.features is not None:
             return views.features.to(self.device)
-        with torch.autocast(self.device.type, torch.bfloat16, enabled=self.use_bfloat16):
-            return patch_features(views.images.to(self.device))
+        return patch_features(views.images.to(self.device), bfloat16=self.use_bfloat16)
 
     def glance(self, views: Views) -> tuple[Glance, Cameras]:
         """With cameras that have one pixel a patch."""

@@ -35,6 +35,8 @@ def test_the_backbone_is_hugging_faces_dinov2():
         )
     ours = patch_features(images)[..., -WIDTH:].flatten(1, 2).float()
     assert_close(ours, expected.last_hidden_state[:, 1:], atol=2e-3, rtol=1e-3)
+    rounded = patch_features(images, bfloat16=True)[..., -WIDTH:].flatten(1, 2).float()
+    assert torch.cosine_similarity(rounded, ours, dim=-1).min() > 0.98
 
 
 def test_a_box_has_one_code_which_gives_it_back():
