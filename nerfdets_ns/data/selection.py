@@ -11,7 +11,7 @@ from nerfdets_ns.geometry.cameras import Cameras
 from nerfdets_ns.scene import Room, Views
 
 CELL_METRES = 1.0
-ROOM_CELLS, LARGE_ROOM_CELLS = 20, 40
+ROOM_CELLS, LARGE_ROOM_CELLS = 15, 40
 """How many cells the cameras of a usual room, and of a large one, stand in or face."""
 MAX_VIEWS = 2000
 CANDIDATES_PER_VIEW = 3
@@ -23,7 +23,7 @@ def views_needed(cameras: Cameras, per_room: int) -> int:
     """`per_room` for anything up to a large room, rising beyond that to be in proportion to the floor."""
     places = torch.cat([cameras.positions, cameras.positions + cameras.world_from_camera[:, :3, 2]])
     cells = len((places[:, :2] / CELL_METRES).floor().unique(dim=0))
-    rooms = min(cells / ROOM_CELLS, 1 + 2 * (cells - LARGE_ROOM_CELLS) / ROOM_CELLS)
+    rooms = min(cells / ROOM_CELLS, 1 + 3 * (cells - LARGE_ROOM_CELLS) / ROOM_CELLS)
     return max(per_room, min(MAX_VIEWS, round(per_room * rooms)))
 
 

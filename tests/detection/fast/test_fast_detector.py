@@ -151,4 +151,4 @@ def test_a_larger_floor_gets_more_views(furnished_room):
     poses = torch.cat([cameras.moved(turned_about_z(0, 7.0 * room)).world_from_camera for room in range(10)])
     floor = Cameras(poses, cameras.intrinsics.repeat(10, 1, 1), cameras.width, cameras.height)
     assert views_needed(cameras, 56) == 56
-    assert 400 < views_needed(floor, 56) < 900
+    assert 400 < views_needed(floor, 56) < 1200

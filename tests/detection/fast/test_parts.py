@@ -30,7 +30,7 @@ def test_the_backbone_is_hugging_faces_dinov2():
 
     images = random_views(2, 70, 56).images
     with torch.no_grad():
-        expected = Dinov2Model.from_pretrained(REPOSITORY)(
+        expected = Dinov2Model.from_pretrained(REPOSITORY, use_kernels=False)(
             normalize(images.permute(0, 2, 3, 1) / 255).permute(0, 3, 1, 2)
         )
     ours = patch_features(images)[..., -WIDTH:].flatten(1, 2).float()
