@@ -102,19 +102,28 @@ class Fitter:
 
     def _learn_from(self, batch: Sequence[Example]) -> Iterator[dict[str, Tensor]]:
         """Adds each example's share of the gradient, in order, and yields its losses."""
+
+        def forward(example: Example) -> tuple[dict[str, Tensor], Tensor]:
+            losses: dict[str, Tensor] = self.network(example.to(self.device))
+            return losses, torch.stack(list(losses.values())).sum() / len(batch)
+
+        if not (self.recipe.side_by_side and self.device.type == "cpu" and len(batch) > 1):
+            for losses, total in map(forward, batch):
+                total.backward()
+                yield losses
+            return
+
+        # Each thread keeps a whole gradient of its own, so that the sum has a fixed order.
         weights = [weight for weight in self.network.parameters() if weight.requires_grad]
 
-        def one_pass(example: Example) -> tuple[dict[str, Tensor], Sequence[Tensor | None]]:
-            losses: dict[str, Tensor] = self.network(example.to(self.device))
-            total = torch.stack(list(losses.values())).sum() / len(batch)
+        def with_gradients(example: Example) -> tuple[dict[str, Tensor], Sequence[Tensor | None]]:
+            losses, total = forward(example)
             return losses, torch.autograd.grad(total, weights, allow_unused=True)
 
-        parallel = self.recipe.side_by_side and self.device.type == "cpu" and len(batch) > 1
-        for losses, gradients in (side_by_side if parallel else map)(one_pass, batch):
+        for losses, gradients in side_by_side(with_gradients, batch):
             for weight, gradient in zip(weights, gradients, strict=True):
                 if gradient is not None:
                     weight.grad = (torch.zeros_like(weight) if weight.grad is None else weight.grad).add_(gradient)
-            del gradients
             yield losses
 
 
