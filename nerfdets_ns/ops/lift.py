@@ -83,8 +83,7 @@ def _lift_visible(
     samples = _joined([lookup(one, view, pixels) for one in maps], dim=-1)
     count = point.bincount(minlength=len(points))
 
-    def total(values: Float[Tensor, "pair channel"]) -> Float[Tensor, "point channel"]:
-        return values.new_zeros(len(points), values.shape[1]).index_add_(0, point, values)
+    total = partial(summed, group=point, groups=len(points))
 
     if isinstance(pooling, Weighted):
         distance = (points.index_select(0, point) - cameras.positions[view]).norm(dim=-1)
@@ -100,6 +99,10 @@ def _lift_visible(
     if pooling == "mean":
         return Lifted(mean, count)
     return Lifted(torch.cat([mean, total(samples.square()) / divisor - mean.square()], dim=-1), count)
+
+
+def summed(values: Float[Tensor, "item channel"], group: Int[Tensor, " item"], groups: int) -> Tensor:
+    return values.new_zeros(groups, values.shape[1]).index_add_(0, group, values)
 
 
 def _split_heads(

@@ -2,7 +2,7 @@
 
 import torch
 import torch.nn.functional as F
-from jaxtyping import Float, Int
+from jaxtyping import Float
 from torch import Tensor, nn
 
 
@@ -22,10 +22,6 @@ class Readout(nn.Linear):
 
 def norm(x: Float[Tensor, "*batch channel"]) -> Float[Tensor, "*batch channel"]:
     return F.layer_norm(x, x.shape[-1:])
-
-
-def summed(values: Float[Tensor, "item channel"], group: Int[Tensor, " item"], groups: int) -> Tensor:
-    return values.new_zeros(groups, values.shape[1]).index_add_(0, group, values)
 
 
 class ImageBlock(nn.Module):

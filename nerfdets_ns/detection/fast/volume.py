@@ -6,9 +6,10 @@ from jaxtyping import Float, Int
 from torch import Tensor, nn
 
 from nerfdets_ns.detection.fast.config import FUSION_HEADS, FastConfig
-from nerfdets_ns.detection.fast.layers import mlp, norm, summed
+from nerfdets_ns.detection.fast.layers import mlp, norm
 from nerfdets_ns.detection.fast.surface import POINT_INPUTS, Surface
 from nerfdets_ns.ops.conv import Conv3d
+from nerfdets_ns.ops.lift import summed
 
 COARSEST_STEP = 4
 CEILING_METRES = 2.4

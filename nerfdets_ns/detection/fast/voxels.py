@@ -6,9 +6,9 @@ import torch
 from jaxtyping import Float, Int
 from torch import Tensor
 
-from nerfdets_ns.detection.fast.layers import summed
 from nerfdets_ns.detection.field import Rendering
 from nerfdets_ns.geometry.cameras import Rays
+from nerfdets_ns.ops.lift import summed
 from nerfdets_ns.ops.rendering import depths_within
 
 CELL_METRES = 0.04
