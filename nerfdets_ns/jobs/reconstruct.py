@@ -25,7 +25,7 @@ from nerfdets_ns.metrics.images import SCORED_SIDE
 from nerfdets_ns.metrics.surfaces import surface_points
 from nerfdets_ns.scene import Object, Views
 from nerfdets_ns.sparse.config import FineTuneMode, FineTuning
-from nerfdets_ns.sparse.images import affordable_side, render_views, turntable_cameras
+from nerfdets_ns.sparse.images import render_views, turntable_cameras
 from nerfdets_ns.sparse.network import PixelNeRF
 from nerfdets_ns.sparse.reconstruction import Reconstruction, reconstruct_object
 from nerfdets_ns.sparse.storage import load_network
@@ -75,7 +75,7 @@ def reconstruct(
             network, obj, views, tuning, lambda steps: with_progress(steps, "Fine-tuning", fine_tune)
         )
         write_reconstruction(
-            out / obj.id, result, turntable_cameras(turntable_frames, turntable_size or affordable_side(network))
+            out / obj.id, result, turntable_cameras(turntable_frames, turntable_size or network.affordable_side)
         )
         if obj.test_shots is not None:
             submitted.append(obj)

@@ -10,11 +10,9 @@ from torch import Tensor
 from nerfdets_ns.geometry.cameras import Cameras, Rays, image_rays
 from nerfdets_ns.geometry.studio import CAMERA_DISTANCE, FOCAL_LENGTH_IN_SIDES
 from nerfdets_ns.ops.rendering import depths_within
-from nerfdets_ns.sparse.depths import Depths
 from nerfdets_ns.sparse.hull import EXTENT
-from nerfdets_ns.sparse.network import Encoded, PixelNeRF
+from nerfdets_ns.sparse.interface import EncodedObject, SparseNetwork
 
-RAYS_PER_PASS = {"cpu": 4096, "cuda": 65536}
 TURNTABLE_ELEVATION = math.radians(25)
 
 
@@ -26,20 +24,19 @@ class Pixels(NamedTuple):
 
 
 @torch.no_grad()
-def render_rays(network: PixelNeRF, encoded: Encoded, rays: Rays) -> Pixels:
+def render_rays(network: SparseNetwork, encoded: EncodedObject, rays: Rays) -> Pixels:
     """Any number of rays, on the CPU."""
     rays, lengths = rays.to(network.device).normalized()
     color, distance, opacity = torch.zeros_like(rays.origins), torch.zeros_like(lengths), torch.zeros_like(lengths)
     enter, leave = depths_within(rays, lengths.new_tensor([[-EXTENT] * 3, [EXTENT] * 3]))
     (wanted,) = ((enter <= leave) | (not network.config.skip_empty)).nonzero(as_tuple=True)
-    for chunk in wanted.split(RAYS_PER_PASS.get(network.device.type, 4096)) if len(wanted) else ():
-        _, fine = network.render(rays[chunk], encoded, Depths.along(rays[chunk], network.config))
-        color[chunk], distance[chunk], opacity[chunk] = fine.color, fine.distance, fine.weights.sum(-1)
+    for chunk in wanted.split(network.rays_per_pass) if len(wanted) else ():
+        color[chunk], distance[chunk], opacity[chunk] = network.trace(rays[chunk], encoded)
     return Pixels(color.cpu(), (distance / (opacity * lengths)).where(opacity > 0.5, 0).cpu(), opacity.cpu())
 
 
 def render_views(
-    network: PixelNeRF, encoded: Encoded, cameras: Cameras, enlargement: float | None = None
+    network: SparseNetwork, encoded: EncodedObject, cameras: Cameras, enlargement: float | None = None
 ) -> tuple[UInt8[Tensor, "view 3 height width"], Float[Tensor, "view height width"]]:
     """RGB on black, and z-depth. Cameras that are not framed as the inputs are need their `enlargement` of them."""
     cameras = network.as_trained(cameras, enlargement or cameras.width / encoded.cameras.width)
@@ -60,8 +57,3 @@ def turntable_cameras(frames: int, side: int) -> Cameras:
     focal = FOCAL_LENGTH_IN_SIDES * side
     intrinsics = torch.tensor([[focal, 0, side / 2], [0, focal, side / 2], [0, 0, 1]])
     return Cameras(poses, intrinsics.repeat(frames, 1, 1), side, side)
-
-
-def affordable_side(network: PixelNeRF) -> int:
-    """The side of an image that renders in a few seconds."""
-    return 400 if network.device.type != "cpu" else max(32, min(200, 2**14 // network.config.width))

@@ -19,6 +19,7 @@ from nerfdets_ns.scene import Views
 from nerfdets_ns.sparse.config import SparseConfig
 from nerfdets_ns.sparse.depths import Depths
 from nerfdets_ns.sparse.hull import Hull
+from nerfdets_ns.sparse.interface import Rendering
 from nerfdets_ns.sparse.mlp import ResidualMLP
 
 Pass = Literal["coarse", "fine"]
@@ -43,7 +44,7 @@ class Encoded:
     """Whether each MLP's feature layer is already applied to its maps."""
 
 
-class Rendering(NamedTuple):
+class Marched(NamedTuple):
     color: Float[Tensor, "ray 3"]
     """RGB over black."""
     distance: Float[Tensor, " ray"]
@@ -60,6 +61,7 @@ class PixelNeRF(nn.Module):
     """Renders an object from a few views of it. It keeps no object: `encode` returns what the others need."""
 
     open_octaves: Float[Tensor, ""]
+    surface_density = 2.0
 
     def __init__(self, config: SparseConfig) -> None:
         super().__init__()
@@ -73,10 +75,32 @@ class PixelNeRF(nn.Module):
     def device(self) -> torch.device:
         return self.open_octaves.device
 
+    @property
+    def affordable_side(self) -> int:
+        return 400 if self.device.type != "cpu" else max(32, min(200, 2**14 // self.config.width))
+
+    @property
+    def rays_per_pass(self) -> int:
+        return 65536 if self.device.type == "cuda" else 4096
+
     def encode(self, views: Views, *, fold: bool = True) -> Encoded:
         """Folding pays when there are more samples than pixels: in rendering, and not in training."""
         views = views.to(self.device)
         return self._encoded(views, self._levels(views.images), fold)
+
+    @torch.no_grad()
+    def trace(self, rays: Rays, encoded: Encoded) -> Rendering:
+        _, fine = self.render(rays, encoded, Depths.along(rays, self.config))
+        return Rendering(fine.color, fine.distance, fine.weights.sum(-1))
+
+    def density(self, points: Float[Tensor, "point 3"], encoded: Encoded) -> Float[Tensor, " point"]:
+        """As the challenge's baseline takes it: the coarse network's, seen from no direction."""
+        return self.query("coarse", points, torch.zeros_like(points), encoded)[:, 3]
+
+    def colors(
+        self, points: Float[Tensor, "point 3"], directions: Float[Tensor, "point 3"], encoded: Encoded
+    ) -> Float[Tensor, "point 3"]:
+        return self.query("fine", points, directions, encoded)[:, :3]
 
     def query(
         self, name: Pass, points: Float[Tensor, "point 3"], directions: Float[Tensor, "point 3"], encoded: Encoded
@@ -110,7 +134,7 @@ class PixelNeRF(nn.Module):
         encoding = positional_encoding(points @ axes, self.config.octaves, lowest=LOWEST_FREQUENCY, weights=weights)
         return torch.cat([encoding, directions @ axes], dim=-1)
 
-    def render(self, rays: Rays, encoded: Encoded, depths: Depths) -> tuple[Rendering, Rendering]:
+    def render(self, rays: Rays, encoded: Encoded, depths: Depths) -> tuple[Marched, Marched]:
         """The coarse result and the fine one, which is the output. The rays have unit length."""
         coarse = self._march("coarse", rays, depths.coarse(), depths.far, encoded)
         return coarse, self._march("fine", rays, depths.fine(coarse.weights, coarse.distance), depths.far, encoded)
@@ -137,7 +161,7 @@ class PixelNeRF(nn.Module):
 
     def _march(
         self, name: Pass, rays: Rays, depths: Float[Tensor, "ray sample"], far: Float[Tensor, "ray 1"], encoded: Encoded
-    ) -> Rendering:
+    ) -> Marched:
         points, steps, skip = rays.at(depths), depths.diff(append=far), self.config.skip_empty
         wanted = (
             encoded.hull.contains(points.flatten(0, 1)) if skip else depths.new_ones(depths.numel(), dtype=torch.bool)
@@ -154,7 +178,7 @@ class PixelNeRF(nn.Module):
             opacity[ray, sample] = -torch.expm1(-outputs[:, 3] * steps[ray, sample])
             light = light * (1 - opacity[:, start : start + slab].detach()).prod(dim=-1, keepdim=True)
         weights = compositing_weights(opacity)
-        return Rendering((weights[:, None] @ colors)[:, 0], (weights * depths).sum(-1), weights)
+        return Marched((weights[:, None] @ colors)[:, 0], (weights * depths).sum(-1), weights)
 
     def _levels(self, images: Tensor) -> list[Tensor]:
         return self.backbone(encoder_input(images), first_pool=self.config.first_pool)

@@ -19,7 +19,7 @@ from nerfdets_ns.scene import Object, Views
 from nerfdets_ns.sparse.config import FineTuning
 from nerfdets_ns.sparse.finetune import fine_tuned
 from nerfdets_ns.sparse.framing import frame_object
-from nerfdets_ns.sparse.images import affordable_side, render_views
+from nerfdets_ns.sparse.images import render_views
 from nerfdets_ns.sparse.network import Encoded, PixelNeRF
 from nerfdets_ns.sparse.surface import extract_mesh
 
@@ -61,7 +61,7 @@ class Reconstruction:
 
     def preview_mesh(self) -> Mesh:
         """In the unit cube, and coarse enough to come in seconds."""
-        resolution = min(self.network.config.mesh_resolution, 2 * affordable_side(self.network))
+        resolution = min(self.network.config.mesh_resolution, 2 * self.network.affordable_side)
         return extract_mesh(self.network, self.encoded, resolution)
 
     def against_targets(self, max_side: int) -> tuple[Images, Images]:

@@ -11,7 +11,6 @@ from nerfdets_ns.host.sparse.datamanager import ObjectsDataManager
 from nerfdets_ns.host.sparse.model import SparseModel
 from nerfdets_ns.scene import Views
 from nerfdets_ns.sparse.config import FineTuning
-from nerfdets_ns.sparse.images import affordable_side
 from nerfdets_ns.sparse.reconstruction import reconstruct_object
 from nerfdets_ns.viz.object_viewer import ObjectViewer
 
@@ -26,7 +25,7 @@ class SparsePanel(Panel):
     def _setup(self, viewer: Viewer) -> None:
         server, scale = viewer.viser_server, VISER_NERFSTUDIO_SCALE_RATIO
         objects = ObjectViewer(server, list(self._entries), self._load, scale=scale, beside_render=True)
-        self._install(viewer, objects, render_side=2 * affordable_side(self._model.network))
+        self._install(viewer, objects, render_side=2 * self._model.network.affordable_side)
 
     def _load(self, object_id: str, views: int, fine_tuning_steps: int) -> tuple[Views, Mesh]:
         obj, settings = self._entries[object_id].open(), replace(self._fine_tuning, steps=fine_tuning_steps)

@@ -23,7 +23,6 @@ from nerfdets_ns.messages import explained_errors
 from nerfdets_ns.metrics.images import SCORED_SIDE
 from nerfdets_ns.metrics.surfaces import pool_objects
 from nerfdets_ns.sparse.config import WINNER, FineTuning
-from nerfdets_ns.sparse.images import affordable_side
 from nerfdets_ns.sparse.network import PixelNeRF
 from nerfdets_ns.sparse.pretune import CategoryBatches, pretune
 from nerfdets_ns.sparse.reconstruction import reconstruct_object
@@ -94,7 +93,7 @@ class SparsePipeline(HostedPipeline):
     def shown_pictures(self) -> dict[str, Tensor]:
         network = self._model.network
         shown = reconstruct_object(network, self.datamanager.shown.open(), None, FineTuning())
-        return {"render": _comparison(*shown.against_targets(affordable_side(network)))}
+        return {"render": _comparison(*shown.against_targets(network.affordable_side))}
 
     def score(self, picture_folder: Path | None = None, *, final: bool) -> dict[str, float]:
         """During training: only the images, of a few objects, small, and without fine-tuning."""
@@ -102,7 +101,7 @@ class SparsePipeline(HostedPipeline):
         tuning, side = self.config.fine_tuning, SCORED_SIDE
         if not final:
             entries = [entries[index] for index in spread_evenly(len(entries), QUICKLY_SCORED_OBJECTS)]
-            tuning, side = FineTuning(), min(affordable_side(network), network.config.image_side)
+            tuning, side = FineTuning(), min(network.affordable_side, network.config.image_side)
         for entry in with_progress(entries, "Scoring objects", len(entries)) if final else entries:
             obj = entry.open()
             surface = true_surface(obj) if final else None
