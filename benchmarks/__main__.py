@@ -1,8 +1,9 @@
 """`make bench`: each piece of work beside its baseline, in one run."""
 
 import json
-from dataclasses import replace
-from typing import Annotated
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache
+from typing import Annotated, Any
 
 import rich
 import torch
@@ -10,35 +11,49 @@ import typer
 from rich.table import Table
 
 from benchmarks import detection
-from benchmarks.measure import Work, in_new_process
-from nerfdets_ns.formats.arrays import ArrayFrames
-from nerfdets_ns.scene import Room
-from nerfdets_ns.synthetic.furnished.library import Library
-from nerfdets_ns.synthetic.furnished.rooms import make_furnished_room
+from benchmarks.measure import Row, in_new_process
 
-ROWS: dict[str, tuple[Work, Work]] = {"detect-fast": (detection.dense_nerfdet, detection.fast)}
-VIEWS, QUICK_VIEWS = 100, 20
+ROWS: dict[str, Row[Any]] = {row.name: row for row in [*detection.ROWS]}
 
 
-def filmed_room(views: int) -> Room:
-    room = make_furnished_room(Library(None, {}, {}), seed=11, index=0, frames=views)
-    return replace(room, frames=ArrayFrames([room.frames.color(index) for index in range(views)]))
+def results(rows: Sequence[Row[Any]], device: str, quick: bool) -> Iterator[dict[str, Any]]:
+    @cache
+    def made(inputs: Callable[[bool], object]) -> object:
+        return inputs(quick)
+
+    @cache
+    def measured(work: Callable, inputs: Callable[[bool], object]) -> dict[str, float]:
+        return in_new_process(work, made(inputs), device, quick)
+
+    for row in rows:
+        typer.echo(f"Measuring {row.name}", err=True)
+        baseline = {f"baseline_{name}": figure for name, figure in measured(row.baseline, row.inputs).items()}
+        names = {"name": row.name, "device": device, "baseline": row.baseline.__name__}
+        yield names | baseline | measured(row.ours, row.inputs)
+
+
+def as_table(rows: Sequence[dict[str, Any]]) -> Table:
+    table = Table("row", "device", "baseline s", "s", "ratio", "baseline MB", "MB", "also")
+    for row in rows:
+        slow, seconds, large, peak = (
+            row[f"{side}{name}"] for name in ("seconds", "peak_mb") for side in ("baseline_", "")
+        )
+        others = [name for name in row if not name.endswith(("name", "device", "baseline", "seconds", "peak_mb"))]
+        figures = f"{slow:.3f}", f"{seconds:.3f}", f"{slow / seconds:.1f}", f"{large:.0f}", f"{peak:.0f}"
+        table.add_row(row["name"], row["device"], *figures, "\n".join(f"{name} {row[name]:.4g}" for name in others))
+    return table
 
 
 def main(
-    quick: Annotated[bool, typer.Option("--quick", help=f"{QUICK_VIEWS} views in place of {VIEWS}, once.")] = False,
+    quick: Annotated[bool, typer.Option("--quick", help="Small sizes, once each, to see that all rows run.")] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON document and nothing else.")] = False,
+    rows: Annotated[str, typer.Option(help="The rows to run, with commas between them.")] = ",".join(ROWS),
 ) -> None:
-    device, room = "cuda" if torch.cuda.is_available() else "cpu", filmed_room(QUICK_VIEWS if quick else VIEWS)
-    rows, table = [], Table("row", "device", "baseline s", "s", "ratio", "baseline MB", "MB")
-    for name, works in ROWS.items():
-        (slow, large), (seconds, peak) = (in_new_process(work, room, device, 1 if quick else 2) for work in works)
-        figures = {"baseline_seconds": slow, "seconds": seconds, "baseline_peak_mb": large, "peak_mb": peak}
-        rows.append({"name": name, "device": device, "baseline": works[0].__name__, **figures})
-        table.add_row(
-            name, device, f"{slow:.2f}", f"{seconds:.2f}", f"{slow / seconds:.1f}", f"{large:.0f}", f"{peak:.0f}"
-        )
-    print(json.dumps({"rows": rows})) if as_json else rich.print(table)
+    if unknown := set(rows.split(",")) - set(ROWS):
+        raise typer.BadParameter(f"There is no row {min(unknown)!r}. Choose from {', '.join(ROWS)}.")
+    device = "cuda" if torch.cuda.is_available() else "cpu"
+    measured = list(results([ROWS[name] for name in rows.split(",")], device, quick))
+    print(json.dumps({"rows": measured})) if as_json else rich.print(as_table(measured))
 
 
 if __name__ == "__main__":
