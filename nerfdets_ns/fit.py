@@ -9,7 +9,7 @@ from typing import Literal, Protocol
 import torch
 from torch import Tensor, nn
 
-from nerfdets_ns.ops.muon import Muon
+from nerfdets_ns.ops.muon import Muon, Readout
 from nerfdets_ns.ops.threads import side_by_side
 
 log = logging.getLogger(__name__)
@@ -128,7 +128,7 @@ class Fitter:
 
 
 def _hidden_matrices(network: nn.Module) -> list[str]:
-    layers = [(name, layer) for name, layer in network.named_modules() if not getattr(layer, "is_readout", False)]
+    layers = [(name, layer) for name, layer in network.named_modules() if not isinstance(layer, Readout)]
     return [f"{name}.weight" for name, layer in layers if isinstance(layer, nn.Linear | nn.Conv2d | nn.Conv3d)]
 
 

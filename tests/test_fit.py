@@ -58,7 +58,7 @@ def test_muon_keeps_singular_vectors_and_evens_out_singular_values(shape):
     torch.manual_seed(0)
     left, _, right = torch.linalg.svd(torch.randn(shape).flatten(1), full_matrices=False)
     values = torch.logspace(0, -1.5, len(right))
-    evened = left.T @ orthogonalized(left * values @ right) @ right.T
+    evened = left.T @ orthogonalized([left * values @ right])[0] @ right.T
     assert_close(evened, evened.diag().diag(), atol=1e-3, rtol=0)
     assert 0.6 < evened.diag().min() <= evened.diag().max() < 1.25
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+import cv2
 import numpy as np
 from jaxtyping import Float, Int, UInt8
 from numpy.typing import ArrayLike
@@ -57,6 +58,11 @@ def join(models: Sequence[Model]) -> Model:
         np.concatenate([np.take([places[id(own)] for own in model.pictures], model.picture) for model in models]),
         tuple(pictures.values()),
     )
+
+
+def shrunk(picture: Picture, most: int) -> Picture:
+    rows, columns = picture.shape[:2]
+    return cv2.resize(picture, (min(columns, most), min(rows, most)), interpolation=cv2.INTER_AREA)
 
 
 def face_normals(positions: Float[np.ndarray, "triangle corner 3"]) -> Float[np.ndarray, "triangle 3"]:

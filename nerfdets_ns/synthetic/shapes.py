@@ -1,25 +1,23 @@
 """Seeded household things. Each is 1 to 3 units long, with z up."""
 
 import colorsys
-from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
-from jaxtyping import Float
 from numpy.random import Generator
 
-from nerfdets_ns.synthetic.labels import color, glaze, label, plastic, swatch
+from nerfdets_ns.synthetic.labels import color, glaze, label, plastic
 from nerfdets_ns.synthetic.materials import Material, metal, pick, plain, wood
-from nerfdets_ns.synthetic.meshes import Mesh, around, block, lathe, rotation
+from nerfdets_ns.synthetic.meshes import around, rotation
 from nerfdets_ns.synthetic.models import Model, face_normals, join
+from nerfdets_ns.synthetic.primitives import arc, cuboid, ellipsoid, labelled, rod, turned
 
-SIDES = 32
 Z_TO_X = rotation(np.pi / 2, np.pi / 2)
 
 
 def ball(rng: Generator) -> Model:
-    sphere = _ellipsoid((1, 1, pick(rng, 1, 1, rng.uniform(0.7, 1.5))), glaze(rng))
-    return pick(rng, sphere, sphere, _labelled(rng, sphere)).transformed(rotation(0, rng.uniform(0, np.pi)))
+    sphere = ellipsoid((1, 1, pick(rng, 1, 1, rng.uniform(0.7, 1.5))), glaze(rng))
+    return pick(rng, sphere, sphere, labelled(rng, sphere)).transformed(rotation(0, rng.uniform(0, np.pi)))
 
 
 def bottle(rng: Generator) -> Model:
@@ -28,11 +26,11 @@ def bottle(rng: Generator) -> Model:
     side = np.column_stack([radius * (1 - waist * np.sin(np.pi * rise) ** 2), 0.1 + rise * (shoulder - 0.1)])
     taper = np.column_stack([neck + (radius - neck) * np.cos(np.pi / 2 * rise) ** 2, np.linspace(shoulder, top, 9)])
     parts = [
-        _turned([(0, 0), (0.85 * radius, 0), (radius, 0.1)], body),
-        _labelled(rng, _turned(side, body)) if rng.random() < 0.7 else _turned(side, body),
-        _turned(taper, body),
+        turned([(0, 0), (0.85 * radius, 0), (radius, 0.1)], body),
+        labelled(rng, turned(side, body)) if rng.random() < 0.7 else turned(side, body),
+        turned(taper, body),
     ]
-    cap = _rod(1.15 * neck, top - 0.03, top + rng.uniform(0.1, 0.3), plastic(rng))
+    cap = rod(1.15 * neck, top - 0.03, top + rng.uniform(0.1, 0.3), plastic(rng))
     return join([join(parts).transformed(np.diag([1, pick(rng, 1, rng.uniform(0.5, 0.9)), 1])), cap])
 
 
@@ -42,7 +40,7 @@ def bowl(rng: Generator) -> Model:
 
 def box(rng: Generator) -> Model:
     size = rng.uniform([1, 0.3, 1.2], [2, 1.4, 2])
-    positions = _block(size.tolist(), plastic(rng), rng.uniform(0.01, 0.08)).positions
+    positions = cuboid(size.tolist(), plastic(rng), rng.uniform(0.01, 0.08)).positions
     outward = face_normals(positions)
     axis = abs(outward).argmax(1)
     across = np.take_along_axis(positions / size, np.array([[1, 2], [0, 2], [0, 1]])[axis, None], axis=2)
@@ -56,8 +54,8 @@ def can(rng: Generator) -> Model:
     radius, height = rng.uniform([0.45, 0.6], [0.9, 2])
     lid = pick(rng, metal, metal, plastic)(rng)
     rim = [(radius, 0), (radius + 0.02, 0.01), (radius + 0.02, 0.06), (radius - 0.03, 0.06), (radius - 0.05, 0.01)]
-    end = _turned([*rim, (0, 0.01)], lid)
-    side = _labelled(rng, _turned([(radius, 0), (radius, height)], lid))
+    end = turned([*rim, (0, 0.01)], lid)
+    side = labelled(rng, turned([(radius, 0), (radius, height)], lid))
     tin = join([end.transformed(rotation(0, np.pi)), side, end.shifted(z=height)])
     if rng.random() < 0.7:
         return tin
@@ -72,7 +70,7 @@ def cup(rng: Generator) -> Model:
     vessel = _vessel(rng, foot, rim, height, rng.uniform(0.6, 1.2))
     if rng.random() < 0.35:
         return vessel
-    handle = _arc(0.3 * height, rng.uniform(0.05, 0.09), np.pi, plastic(rng)).transformed(rotation(0, np.pi / 2))
+    handle = arc(0.3 * height, rng.uniform(0.05, 0.09), np.pi, plastic(rng)).transformed(rotation(0, np.pi / 2))
     handle = replace(handle, pictures=vessel.pictures[-1:]).shifted((foot + rim) / 2 - 0.03, z=0.52 * height)
     return join([vessel, handle])
 
@@ -82,15 +80,15 @@ def fruit(rng: Generator) -> Model:
     shades = (colorsys.hsv_to_rgb(shade % 1, saturation, value) for shade in hue + rng.normal(0, 0.03, 2))
     peel = Material(next(shades), next(shades), pick(rng, "clouds", "weave", "grain"), 2.5)
     if rng.random() < 0.25:
-        return _arc(1.2, rng.uniform(0.15, 0.26), rng.uniform(1.1, 2.2), peel, pointed=True)
-    sphere = _ellipsoid((1, 1, 1), peel)
+        return arc(1.2, rng.uniform(0.15, 0.26), rng.uniform(1.1, 2.2), peel, pointed=True)
+    sphere = ellipsoid((1, 1, 1), peel)
     body = sphere.positions
     z, dimple, pear = body[..., 2:], rng.uniform(-0.15, 0.3), pick(rng, 0, rng.uniform(0, 0.35))
     lumps = 0.025 * np.sin(body @ rng.normal(0, 2, (3, 4)) + rng.uniform(0, 7, 4)).sum(-1, keepdims=True)
     shaped = body * (1 + lumps - dimple * z**16) * (1 - pear * z * [1, 1, 0])
     parts = [replace(sphere, positions=shaped)]
     if rng.random() < 0.5:
-        parts.append(_rod(0.035, 0.5, 1.25 - dimple, plain((0.25, 0.17, 0.08))))
+        parts.append(rod(0.035, 0.5, 1.25 - dimple, plain((0.25, 0.17, 0.08))))
     lean = pick(rng, rng.normal(0, 0.15), np.pi / 2)
     return join(parts).transformed(rotation(0, lean) @ np.diag([1, 1, rng.uniform(0.85, 1.35)]))
 
@@ -100,18 +98,18 @@ def tool(rng: Generator) -> Model:
     grip, steel = pick(rng, plastic, plastic, wood)(rng), metal(rng)
     kind, (thickness, length) = rng.integers(4), rng.uniform([0.06, 0.6], [0.16, 1.1])
     if kind == 0:
-        ring = _arc(rng.uniform(0.15, 0.25), 0.05, 2 * np.pi, grip).transformed(np.diag([1.5, 1, 1]))
-        blade = _ellipsoid((length, 0.07, 0.025), steel).shifted(length - 0.55)
+        ring = arc(rng.uniform(0.15, 0.25), 0.05, 2 * np.pi, grip).transformed(np.diag([1.5, 1, 1]))
+        blade = ellipsoid((length, 0.07, 0.025), steel).shifted(length - 0.55)
         half = join([blade, ring.shifted(-0.75, 0.12)]).transformed(rotation(-rng.uniform(0.08, 0.4)))
         whole = join([half, half.transformed(rotation(0, np.pi))])
     else:
         head = (
-            _ellipsoid((0.05, 0.02, 0.12), steel),
-            _ellipsoid((rng.uniform(0.12, 0.3), 0.04, 0.33), steel),
-            _block((rng.uniform(0.5, 0.9), 0.2, 0.2), steel, 0.04),
+            ellipsoid((0.05, 0.02, 0.12), steel),
+            ellipsoid((rng.uniform(0.12, 0.3), 0.04, 0.33), steel),
+            cuboid((rng.uniform(0.5, 0.9), 0.2, 0.2), steel, 0.04),
         )[kind - 1]
-        handle = _block((2 * thickness, 2 * thickness, length), grip, thickness).shifted(z=length / 2)
-        whole = join([handle, _rod(rng.uniform(0.025, 0.05), 0.1, 2, steel), head.shifted(z=2)]).transformed(Z_TO_X)
+        handle = cuboid((2 * thickness, 2 * thickness, length), grip, thickness).shifted(z=length / 2)
+        whole = join([handle, rod(rng.uniform(0.025, 0.05), 0.1, 2, steel), head.shifted(z=2)]).transformed(Z_TO_X)
     return whole.transformed(rotation(0, pick(rng, 0, 0, rng.uniform(0, np.pi / 2))) @ rotation(rng.uniform(0, 7)))
 
 
@@ -122,14 +120,14 @@ def toy_figure(rng: Generator) -> Model:
     upright = rng.random() < 0.5
     length, height = (0.8 * width, 0.6) if upright else (rng.uniform(0.6, 0.9), width)
     x, z = (0, height + 0.7 * head) if upright else (length, rng.uniform(0.2, 0.5))
-    parts = [_ellipsoid((length, width, height), coat), _ellipsoid((head, head, head), skin).shifted(x, 0, z)]
+    parts = [ellipsoid((length, width, height), coat), ellipsoid((head, head, head), skin).shifted(x, 0, z)]
     for side in (-1, 1):
-        parts.append(_ellipsoid((0.06, 0.1, head / 2), trim).shifted(x, side * 0.65 * head, z + 0.8 * head))
-        parts.append(_ellipsoid((0.05,) * 3, plain((0, 0, 0))).shifted(x + 0.88 * head, side * 0.35 * head, z + 0.05))
+        parts.append(ellipsoid((0.06, 0.1, head / 2), trim).shifted(x, side * 0.65 * head, z + 0.8 * head))
+        parts.append(ellipsoid((0.05,) * 3, plain((0, 0, 0))).shifted(x + 0.88 * head, side * 0.35 * head, z + 0.05))
         for hip in (0,) if upright else (-0.55 * length, 0.55 * length):
-            parts.append(_rod(limb, -height - leg, 0, trim).shifted(hip, side * 0.5 * width))
+            parts.append(rod(limb, -height - leg, 0, trim).shifted(hip, side * 0.5 * width))
         if upright:
-            arm = _rod(0.8 * limb, 0, width + 0.5, skin).transformed(rotation(0, side * rng.uniform(0.9, 2.3)))
+            arm = rod(0.8 * limb, 0, width + 0.5, skin).transformed(rotation(0, side * rng.uniform(0.9, 2.3)))
             parts.append(arm.shifted(z=0.3))
     return join(parts)
 
@@ -139,66 +137,22 @@ def toy_vehicle(rng: Generator) -> Model:
     body, trim = glaze(rng), plastic(rng)
     width, height, radius, x = rng.uniform([0.6, 0.25, 0.16, -0.5], [1.1, 0.6, 0.33, 0.5])
     if rng.random() < 0.6:
-        cabin = _block((rng.uniform(0.5, 1), 0.9 * width, rng.uniform(0.6, 1.1)), trim, 0.1).shifted(x, 0, height / 2)
-        wheel = _rod(radius, -0.08, 0.08, plain(color(rng), 0.5)).transformed(rotation(0, np.pi / 2))
+        cabin = cuboid((rng.uniform(0.5, 1), 0.9 * width, rng.uniform(0.6, 1.1)), trim, 0.1).shifted(x, 0, height / 2)
+        wheel = rod(radius, -0.08, 0.08, plain(color(rng), 0.5)).transformed(rotation(0, np.pi / 2))
         wheels = [wheel.shifted(axle, y, -height / 2) for axle in (-0.62, 0.62) for y in around(width)]
-        return join([_block((2, width, height), body, 0.08).shifted(z=0.01), cabin, *wheels])
-    wing, tail = _block((0.45, 2.2 * width, 0.06), trim, 0.03), _block((0.25, 0.8, 0.05), trim, 0.02)
-    fin = _block((0.28, 0.05, height), plastic(rng), 0.02).shifted(-0.8, 0, height / 2)
-    return join([_ellipsoid((1, radius, radius), body), wing.shifted(0.2 + x / 3), tail.shifted(-0.8), fin])
+        return join([cuboid((2, width, height), body, 0.08).shifted(z=0.01), cabin, *wheels])
+    wing, tail = cuboid((0.45, 2.2 * width, 0.06), trim, 0.03), cuboid((0.25, 0.8, 0.05), trim, 0.02)
+    fin = cuboid((0.28, 0.05, height), plastic(rng), 0.02).shifted(-0.8, 0, height / 2)
+    return join([ellipsoid((1, radius, radius), body), wing.shifted(0.2 + x / 3), tail.shifted(-0.8), fin])
 
 
 SHAPES = {make.__name__: make for make in (ball, bottle, bowl, box, can, cup, fruit, tool, toy_figure, toy_vehicle)}
-
-
-def _solid(mesh: Mesh) -> Model:
-    """A mesh of one material, with every triangle wound anticlockwise as seen from outside."""
-    inside_out = (face_normals(mesh.positions) * mesh.normals.sum(1)).sum(1) < 0
-    positions, uv = (np.where(inside_out[:, None, None], part[:, ::-1], part) for part in (mesh.positions, mesh.uv))
-    (material,) = mesh.materials
-    return Model.of(positions, uv=uv / material.tile_metres, picture=swatch(material))
-
-
-def _block(size: Sequence[float], material: Material, radius: float) -> Model:
-    return _solid(block(around(size[0]), around(size[1]), around(size[2]), material, radius))
-
-
-def _turned(profile: Sequence[tuple[float, float]] | Float[np.ndarray, "point 2"], material: Material) -> Model:
-    return _solid(lathe([(radius, z) for radius, z in profile], material, SIDES))
-
-
-def _rod(radius: float, bottom: float, top: float, material: Material) -> Model:
-    return _turned([(0, bottom), (radius, bottom), (radius, top), (0, top)], material)
-
-
-def _ellipsoid(radii: Sequence[float], material: Material) -> Model:
-    angle = np.linspace(0, np.pi, SIDES // 2 + 1)
-    return _turned(np.column_stack([np.sin(angle), -np.cos(angle)]), material).transformed(np.diag(radii))
-
-
-def _arc(radius: float, thickness: float, angle: float, material: Material, *, pointed: bool = False) -> Model:
-    """A tube bent about the z axis, with its middle on +x."""
-    along = np.linspace(-1, 1, 21)
-    tube = _turned(np.column_stack([thickness * np.sqrt(1 - pointed * along**4), along]), material)
-    x, y, z = np.moveaxis(tube.positions, -1, 0)
-    bent = [(radius + x) * np.cos(z * angle / 2), (radius + x) * np.sin(z * angle / 2), -y]
-    return replace(tube, positions=np.stack(bent, axis=-1))
 
 
 def _vessel(rng: Generator, foot: float, rim: float, height: float, bulge: float) -> Model:
     rise, finish = np.linspace(0, 1, 9), glaze(rng)
     wall = np.column_stack([foot + (rim - foot) * rise**bulge, height * rise])
     lining = wall[::-1] * [1, 0.94] + [-0.05, 0.06 * height]
-    inside = _turned([wall[-1], *lining, (0, 0.06 * height)], pick(rng, finish, plastic(rng)))
-    outside = _turned([(0, 0), *wall], finish)
-    return join([_labelled(rng, outside) if rng.random() < 0.2 else outside, inside])
-
-
-def _labelled(rng: Generator, model: Model) -> Model:
-    """With a label wrapped once about the z axis."""
-    x, y, z = np.moveaxis(model.positions, -1, 0)
-    # Angles are measured from each triangle's middle, so that none spans the seam the long way round.
-    middle = (x + 1j * y).mean(1, keepdims=True)
-    angle = np.angle(middle) + np.angle((x + 1j * y) * middle.conj())
-    uv = np.stack([angle / (2 * np.pi), 0.005 + 0.99 * (z - z.min()) / np.ptp(z)], axis=-1)
-    return Model.of(model.positions, uv=uv, picture=label(rng, 3))
+    inside = turned([wall[-1], *lining, (0, 0.06 * height)], pick(rng, finish, plastic(rng)))
+    outside = turned([(0, 0), *wall], finish)
+    return join([labelled(rng, outside) if rng.random() < 0.2 else outside, inside])

@@ -3,32 +3,34 @@
 import cv2
 import numpy as np
 from jaxtyping import Float, UInt8
+from numpy.typing import ArrayLike
 
-from nerfdets_ns.synthetic.models import Model, Picture, face_normals
+from nerfdets_ns.synthetic.models import Model, face_normals, shrunk
 from nerfdets_ns.synthetic.raycast import Hits, RayCaster
 
 AMBIENT = 0.78
-LIGHT = np.array([0.13, -0.09, 0.17])
+LIGHT = (0.13, -0.09, 0.17)
+"""A surface's brightness is the ambient light, plus this times its normal."""
 CREASE_COSINE = 0.85
 SUBPIXELS = np.array([[0.2, 0.4], [0.4, -0.2], [-0.4, 0.2], [-0.2, -0.4]], np.float32)
 """With the pixel's centre, an even lattice in which no two samples share a row or a column."""
 
 
 class Studio:
-    def __init__(self, model: Model, intrinsics: Float[np.ndarray, "3 3"], size: int) -> None:
+    def __init__(self, model: Model, intrinsics: Float[np.ndarray, "3 3"], size: int, light: ArrayLike = LIGHT) -> None:
         self._caster, self._size = RayCaster(model.positions), size
         self._camera_from_image = np.linalg.inv(intrinsics)
         row, column = np.indices((size, size), np.float32).reshape(2, -1) + 0.5
         self._centers = np.stack([column, row, np.ones_like(row)], axis=1)
 
         # Detail that falls between the samples would only flicker from view to view.
-        pictures = [_shrunk(picture, 4 * size) for picture in model.pictures]
+        pictures = [shrunk(picture, 4 * size) for picture in model.pictures]
         self._texels = np.concatenate([picture.reshape(-1, 3) for picture in pictures]).T.copy()
         rows, columns = np.array([picture.shape[:2] for picture in pictures]).T
         self._places = np.stack([np.cumsum(rows * columns) - rows * columns, rows, columns])[:, model.picture]
 
         faces = face_normals(model.positions)
-        lit = _corner_normals(model.positions, faces) @ LIGHT
+        lit = _corner_normals(model.positions, faces) @ np.asarray(light)
         first, second, third = np.concatenate([model.uv, lit[..., None], model.colors], axis=-1).transpose(1, 2, 0)
         planes = np.vstack([faces.T, -(faces * model.positions[:, 0]).sum(1)])
         # Triangles run along the last axis, so that every later step works on whole rows.
@@ -76,11 +78,6 @@ class Studio:
         for channel, value in zip(shaded, (*color, 1), strict=True):
             channel[met] = value
         return shaded
-
-
-def _shrunk(picture: Picture, most: int) -> Picture:
-    rows, columns = picture.shape[:2]
-    return cv2.resize(picture, (min(columns, most), min(rows, most)), interpolation=cv2.INTER_AREA)
 
 
 def _corner_normals(

@@ -9,10 +9,11 @@ from jaxtyping import Float
 from torch import Tensor, nn
 
 from nerfdets_ns.detection.fast.config import FastConfig
-from nerfdets_ns.detection.fast.layers import ImageBlock, Readout, mlp, norm
+from nerfdets_ns.detection.fast.layers import ImageBlock, mlp, norm
 from nerfdets_ns.detection.fast.matching import Pairs, choose_pairs, parallax
 from nerfdets_ns.geometry.cameras import Cameras, image_rays
 from nerfdets_ns.ops.dinov2 import FEATURE_WIDTH
+from nerfdets_ns.ops.muon import Readout
 
 DESCRIPTOR_WIDTH = 32
 HYPOTHESES = 11

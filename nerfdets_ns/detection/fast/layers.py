@@ -10,16 +10,6 @@ def mlp(inputs: int, hidden: int, outputs: int) -> nn.Sequential:
     return nn.Sequential(nn.Linear(inputs, hidden), nn.ReLU(inplace=True), nn.Linear(hidden, outputs))
 
 
-class Readout(nn.Linear):
-    """A last layer. It starts at zero, and `fit` leaves it to Adam."""
-
-    is_readout = True
-
-    def reset_parameters(self) -> None:
-        nn.init.zeros_(self.weight)
-        nn.init.zeros_(self.bias)
-
-
 def norm(x: Float[Tensor, "*batch channel"]) -> Float[Tensor, "*batch channel"]:
     return F.layer_norm(x, x.shape[-1:])
 

@@ -8,11 +8,12 @@ import torch.nn.functional as F
 from jaxtyping import Bool, Float, Int
 from torch import Tensor, nn
 
-from nerfdets_ns.detection.fast.layers import Readout, mlp, norm
+from nerfdets_ns.detection.fast.layers import mlp, norm
 from nerfdets_ns.detection.fast.overlap import aligned, any_class_iou, thickened
 from nerfdets_ns.detection.fast.tiles import within
 from nerfdets_ns.detection.fast.votes import Votes, decode
 from nerfdets_ns.geometry.boxes import Boxes, paired_iou, turn
+from nerfdets_ns.ops.muon import Readout
 
 SAMPLES = 112
 MARGIN_METRES = 0.25

@@ -1,7 +1,6 @@
 """The meshes and textures that furnish rooms: Sweet Home 3D libraries, and folders of `<class>/<mesh>`."""
 
 import configparser
-import re
 import zipfile
 import zlib
 from collections import defaultdict
@@ -9,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, partial
 from importlib.resources import files
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import Literal
 
 import cv2
@@ -23,6 +22,7 @@ from nerfdets_ns.synthetic.assets import SUFFIXES, Z_UP_FROM_Y_UP, load_parts
 from nerfdets_ns.synthetic.materials import Material
 from nerfdets_ns.synthetic.meshes import Mesh, merge, rotation
 from nerfdets_ns.synthetic.models import BLANK, Model, Picture, face_normals
+from nerfdets_ns.synthetic.sweet_home import Piece, read_pieces
 
 Side = Literal["train", "val"]
 PICTURE_PIXELS = 256
@@ -87,19 +87,13 @@ def catalogue() -> configparser.ConfigParser:
 def _add_archive(
     path: Path, side: Side | None, assets: dict[str, list[Asset]], textures: dict[str, list[Picture]]
 ) -> None:
-    entries: dict[str, dict[str, str]] = defaultdict(dict)
+    by_name = {_short_name(piece.id): piece for piece in read_pieces(path)}
     with zipfile.ZipFile(path) as archive:
-        text = archive.read("PluginFurnitureCatalog.properties").decode("latin-1")
-        for key, number, value in re.findall(r"^(\w+)#(\d+)=(.*?)\s*$", text, re.MULTILINE):
-            entries[number][key] = value
-        by_name = {_short_name(entry.get("id", "")): entry for entry in entries.values()}
         members = set(archive.namelist())
         for kind, section in catalogue().items():
             listed = " ".join(section.get(one, "") for one in ("train", "val") if side in (None, one))
             for name in (name for name in listed.split() if name in by_name):
-                width, depth, height = (float(by_name[name][key]) / 100 for key in ("width", "depth", "height"))
-                size = width, depth, height
-                assets[kind].append(Asset(name, cache(partial(_from_archive, path, by_name[name], size)), size))
+                assets[kind].append(Asset(name, cache(partial(_from_piece, by_name[name])), by_name[name].size))
             for name in (name for name in section.get("textures", "").split() if name in members):
                 textures[kind].append(square(decode_color(archive.read(name), path)))
 
@@ -109,13 +103,8 @@ def _short_name(identifier: str) -> str:
     return f"{LIBRARY_NAMES.get(library, library)}#{name}"
 
 
-def _from_archive(path: Path, entry: dict[str, str], size: tuple[float, float, float]) -> Mesh:
-    model = PurePosixPath(entry["model"].lstrip("/"))
-    with zipfile.ZipFile(path) as archive:
-        beside = [name for name in archive.namelist() if PurePosixPath(name).parent == model.parent]
-        contents = {PurePosixPath(name).name: archive.read(name) for name in beside}
-    turn = np.array(entry.get("modelRotation", "1 0 0 0 1 0 0 0 1").split(), float).reshape(3, 3)
-    return _as_mesh(load_parts(path / model, contents), FRONT_TO_Y @ turn, size)
+def _from_piece(piece: Piece) -> Mesh:
+    return _as_mesh(piece.parts(), rotation(np.pi), piece.size)
 
 
 def _from_file(path: Path) -> Mesh:
