@@ -7,10 +7,10 @@ import torch.nn.functional as F
 from jaxtyping import Float, Int
 from torch import Tensor, nn
 
-from nerfdets_ns.detection.fast.layers import Readout
 from nerfdets_ns.detection.fast.surface import Surface
 from nerfdets_ns.geometry.boxes import Boxes, greedy_survivors, turn
 from nerfdets_ns.ops.lift import summed
+from nerfdets_ns.ops.muon import Readout
 
 CODE_WIDTH = 9
 MIN_VOTE = 0.1
