@@ -40,10 +40,7 @@ class WeightedFusion(nn.Module):
 
     def forward(self, points: Float[Tensor, "point 3"], encoded: Encoded) -> Lifted:
         feature_weight, distance_weight = self.linear.weight.split(self.input_widths, dim=1)
-
-        def from_distance(distance: Float[Tensor, "*batch"]) -> Float[Tensor, "*batch channel"]:
-            code = torch.sin(DISTANCE_GAIN * self.distance_code(distance[..., None] / DISTANCE_UNIT_METRES))
-            return F.linear(code, distance_weight, self.linear.bias)
-
-        maps = strided_maps(F.linear(encoded.features, feature_weight))
-        return lift(points, encoded.cameras, [maps], Weighted(self.heads, from_distance))
+        frequencies = DISTANCE_GAIN / DISTANCE_UNIT_METRES * self.distance_code.weight[:, 0]
+        phases = DISTANCE_GAIN * self.distance_code.bias
+        pooling = Weighted(self.heads, frequencies, phases, distance_weight, self.linear.bias)
+        return lift(points, encoded.cameras, [strided_maps(F.linear(encoded.features, feature_weight))], pooling)

@@ -34,6 +34,11 @@ class Cameras:
     def positions(self) -> Float[Tensor, "view 3"]:
         return self.world_from_camera[:, :3, 3]
 
+    @property
+    def image_from_world(self) -> Float[Tensor, "view 3 4"]:
+        # Poses read from text are not quite rotations, so a transpose would not undo them.
+        return self.intrinsics @ torch.linalg.inv_ex(self.world_from_camera).inverse[:, :3]
+
     def to(self, target: torch.device | str | torch.dtype) -> "Cameras":
         return Cameras(self.world_from_camera.to(target), self.intrinsics.to(target), self.width, self.height)
 
@@ -110,10 +115,8 @@ def project(
     points: Float[Tensor, "point 3"], cameras: Cameras
 ) -> tuple[Float[Tensor, "view point 2"], Float[Tensor, "view point"]]:
     """Pixel position and z-depth of world points in every view."""
-    # Poses read from text are not quite rotations, so a transpose would not undo them.
-    image_from_world = cameras.intrinsics @ torch.linalg.inv_ex(cameras.world_from_camera).inverse[:, :3]
     # Points run along the last axis, where the arithmetic below vectorises.
-    scaled = image_from_world @ torch.nn.functional.pad(points, (0, 1), value=1.0).T
+    scaled = cameras.image_from_world @ torch.nn.functional.pad(points, (0, 1), value=1.0).T
     depth = scaled[:, 2]
     # Masking comes later, and a masked infinity would still turn the gradient into NaN.
     return (scaled[:, :2] / depth.clamp(min=MIN_DEPTH_METRES)[:, None]).mT, depth

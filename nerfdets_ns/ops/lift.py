@@ -1,11 +1,13 @@
 """Lifting: the features of a 3D point, pooled over the views that see it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
+from importlib.util import find_spec
 from typing import Literal, NamedTuple
 
 import torch
+import torch.nn.functional as F
 from einops import einsum
 from jaxtyping import Float, Int
 from torch import Tensor
@@ -20,6 +22,8 @@ PAIRS_PER_CHUNK = 2**18
 TRAINING_CHUNK_FACTOR = 2
 # Above this many views x points x channels, the samples are looked up again for the gradient instead of being kept.
 MAX_KEPT_VALUES = 2**26
+# PyTorch brings it on Linux only.
+HAS_TRITON = find_spec("triton") is not None
 
 
 @dataclass(frozen=True)
@@ -27,8 +31,14 @@ class Weighted:
     """NeRF-DetS equation 1. The last `heads` channels are logits, each for an equal share of the others."""
 
     heads: int
-    from_distance: Callable[[Float[Tensor, "*batch"]], Float[Tensor, "*batch channel"]]
-    """What a point's distance to the camera adds to every channel."""
+    frequencies: Float[Tensor, " code"]
+    phases: Float[Tensor, " code"]
+    weight: Float[Tensor, "channel code"]
+    bias: Float[Tensor, " channel"]
+
+    def from_distance(self, distance: Float[Tensor, "*batch"]) -> Float[Tensor, "*batch channel"]:
+        """What a point's distance to the camera adds to every channel."""
+        return F.linear(self.phases.addcmul(distance[..., None], self.frequencies).sin(), self.weight, self.bias)
 
 
 Pooling = Literal["mean", "moments"] | Weighted
@@ -43,6 +53,35 @@ class Lifted(NamedTuple):
 
 def lift(points: Float[Tensor, "point 3"], cameras: Cameras, maps: Sequence[FeatureMaps], pooling: Pooling) -> Lifted:
     """Samples `maps`, joins their channels and pools over views. It touches only the pairs that are visible."""
+    # The kernel takes one set of maps at a time, and heads may not be shared between sets.
+    suits_kernel = points.dtype == torch.float32 and (len(maps) == 1 or not isinstance(pooling, Weighted))
+    form = lift_fused if points.is_cuda and HAS_TRITON and suits_kernel else lift_in_chunks
+    return form(points, cameras, maps, pooling)
+
+
+def lift_fused(
+    points: Float[Tensor, "point 3"], cameras: Cameras, maps: Sequence[FeatureMaps], pooling: Pooling
+) -> Lifted:
+    """`lift` through the Triton kernels."""
+    from nerfdets_ns.ops.lift_triton import moments, weighted_means
+
+    if not isinstance(pooling, Weighted):
+        means, variances, counts = zip(*(moments(points, cameras, one) for one in maps), strict=True)
+        return Lifted(_joined(means if pooling == "mean" else means + variances, dim=-1), counts[0])
+    # The distance's share of the values is linear in its code, so it is added once, from each head's mean code.
+    # The logits' bias is the same in all views, and so changes no weight.
+    values_from_code, logits_from_code = _split_heads(pooling.weight.T, pooling.heads)
+    means, codes, count = weighted_means(
+        points, cameras, maps[0], pooling.frequencies, pooling.phases, logits_from_code.T
+    )
+    added = einsum(codes, values_from_code, "point head code, code head channel -> point head channel")
+    return Lifted((means + added).flatten(1) + (count[:, None] > 0) * pooling.bias[: -pooling.heads], count)
+
+
+def lift_in_chunks(
+    points: Float[Tensor, "point 3"], cameras: Cameras, maps: Sequence[FeatureMaps], pooling: Pooling
+) -> Lifted:
+    """`lift` in plain torch, on any device."""
     pairs, lift_chunk = PAIRS_PER_CHUNK, _lift_visible
     if torch.is_grad_enabled():
         pairs *= TRAINING_CHUNK_FACTOR
