@@ -1,5 +1,7 @@
 """Choosing, from any number of frames, sharp ones that cover the space."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import cv2
 import numpy as np
 import torch
@@ -38,7 +40,8 @@ def choose_views(room: Room, count: int, size: ImageSize, among: list[int] | Non
     views = load_views(room, frames[candidates].tolist(), size)
     if len(views) <= count:
         return frames[candidates].tolist(), views
-    detail = torch.tensor([_detail(image.permute(1, 2, 0).numpy()) for image in views.images])
+    with ThreadPoolExecutor(torch.get_num_threads()) as pool:
+        detail = torch.tensor(list(pool.map(_detail, views.images.permute(0, 2, 3, 1).numpy())))
     # The sharpest frame of each group, less the blankest. Other pixels then change one choice, and not all after it.
     poses = poses[candidates]
     group = torch.cdist(poses, poses[_spread_out(poses, round(GROUPS_PER_VIEW * count))]).argmin(1)

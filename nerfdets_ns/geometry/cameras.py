@@ -115,11 +115,18 @@ def project(
     points: Float[Tensor, "point 3"], cameras: Cameras
 ) -> tuple[Float[Tensor, "view point 2"], Float[Tensor, "view point"]]:
     """Pixel position and z-depth of world points in every view."""
+    return project_by(points, cameras.image_from_world)
+
+
+def project_by(
+    points: Float[Tensor, "*#batch point 3"], image_from_world: Float[Tensor, "*#batch 3 4"]
+) -> tuple[Float[Tensor, "*batch point 2"], Float[Tensor, "*batch point"]]:
+    """`project`, for callers that keep the matrices."""
     # Points run along the last axis, where the arithmetic below vectorises.
-    scaled = cameras.image_from_world @ torch.nn.functional.pad(points, (0, 1), value=1.0).T
-    depth = scaled[:, 2]
+    scaled = image_from_world @ torch.nn.functional.pad(points, (0, 1), value=1.0).mT
+    depth = scaled[..., 2, :]
     # Masking comes later, and a masked infinity would still turn the gradient into NaN.
-    return (scaled[:, :2] / depth.clamp(min=MIN_DEPTH_METRES)[:, None]).mT, depth
+    return (scaled[..., :2, :] / depth.clamp(min=MIN_DEPTH_METRES)[..., None, :]).mT, depth
 
 
 def in_view(

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from nerfdets_ns.detection.fast.config import FastConfig
 from nerfdets_ns.detection.fast.layers import ImageBlock, mlp, norm
-from nerfdets_ns.detection.fast.matching import Pairs, choose_pairs, parallax
+from nerfdets_ns.detection.fast.matching import Pairs, choose_pairs
 from nerfdets_ns.geometry.cameras import Cameras, image_rays
 from nerfdets_ns.ops.dinov2 import FEATURE_WIDTH
 from nerfdets_ns.ops.muon import Readout
@@ -75,7 +75,6 @@ class Sweep(nn.Module):
         self,
         hidden: Float[Tensor, "view row column channel"],
         log_depth: Float[Tensor, "view row column"],
-        cameras: Cameras,
         pairs: Pairs,
         descriptors: Float[Tensor, "view row column descriptor"],
     ) -> tuple[Tensor, Search]:
@@ -88,7 +87,7 @@ class Sweep(nn.Module):
         log_odds = F.pad(logits - threshold, (0, 1)).log_softmax(-1)
         where = logits.softmax(-1)
         shift, gap, found = where @ shifts, (where * behind).sum(-1) / self.reach, 1 - log_odds[..., -1].exp()
-        sine, cosine = parallax(cameras, pairs.other, log_depth.flatten(1))
+        sine, cosine = pairs.parallax(log_depth.flatten(1))
         spread, peak = where @ shifts.square() - shift.square(), (where * likeness).sum(-1)
         cues = [
             2 * shift,
@@ -166,7 +165,7 @@ class DepthNetwork(nn.Module):
         for sweep in self.sweeps:
             # The first sweep teaches the descriptors enough, and their gradient is dear.
             descriptors = glance.descriptors.detach() if searches else glance.descriptors
-            hidden, search = sweep(hidden, log_depth.detach().clamp(*LOG_DEPTH_LIMITS), cameras, pairs, descriptors)
+            hidden, search = sweep(hidden, log_depth.detach().clamp(*LOG_DEPTH_LIMITS), pairs, descriptors)
             log_depth = search.log_depth
             searches.append(search)
         detail = self.detail(norm(self.last(hidden)))

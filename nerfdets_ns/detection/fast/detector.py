@@ -32,6 +32,7 @@ from nerfdets_ns.scene import Example, Views
 TRAINING_VOTERS = 5000
 DRAWS = 6
 """The second stage looks at so many shares of the votes, each about as large as in training, and takes the mean."""
+DRAWS_PER_PASS = {"cpu": 1, "cuda": DRAWS}
 TRAINED_BEST, TRAINED_OTHERS = 28, 14
 """Of the proposals, training scores the best and some of the rest."""
 MIN_PROPOSALS, POINTS_PER_PROPOSAL = 96, 450
@@ -86,18 +87,19 @@ class FastDetector(nn.Module):
 
     @torch.no_grad()
     def encode(self, views: Views) -> Placed:
+        views = replace(views, depth=None).to(self.device)
         views = replace(views, features=(features := self.features_of(views).float()))
         maps = self._with_looks(replace(self.depth(*self.glance(views)), searches=[]), features, 1.0)
-        return Placed(views.cameras.to(self.device), views.images.to(self.device).permute(0, 2, 3, 1) / 255, maps)
+        return Placed(views.cameras, views.images.permute(0, 2, 3, 1) / 255, maps)
 
     @torch.no_grad()
     def detect(self, encoded: Placed, min_score: float = SCORING_MIN_SCORE) -> Boxes:
         """Best first, on the CPU."""
-        room_from_own = _own_frame(encoded.cameras)
-        cameras = covering(encoded.cameras, encoded.maps.features).moved(room_from_own.inverse())
+        room_from_own = _own_frame(encoded.cameras.to("cpu"))
+        cameras = covering(encoded.cameras, encoded.maps.features).moved(room_from_own.inverse().to(self.device))
         surface, floor = self.lifting(encoded.maps, cameras)
         room_from_own[2, 3] = floor
-        random, found = torch.Generator().manual_seed(0), Boxes.of([], [], []).to(torch.float32).to(self.device)
+        random, found = torch.Generator().manual_seed(0), Boxes.of([], [], []).to(torch.float32)
         density = max(1, min(len(cameras), self.config.views) / TRAINING_VIEWS)
         for core, needed in tiles(surface.points):
             boxes = self._boxes(surface[needed], density, random, min_score)
@@ -109,7 +111,7 @@ class FastDetector(nn.Module):
         boxes = boxes[boxes.score >= min_score]
         if not self.oriented:
             boxes = replace(aligned(boxes), yaw=torch.zeros_like(boxes.yaw))
-        return snapped(boxes, encoded.cameras, encoded.colors.mean(-1), encoded.maps.log_depth).to("cpu")
+        return snapped(boxes, encoded.cameras, encoded.colors.mean(-1), encoded.maps.log_depth)
 
     def render(self, encoded: Placed, rays: Rays, bounds: Float[Tensor, "2 3"] | None = None) -> Rendering:
         """Any number of rays, on the CPU. With `bounds`, only that block of the room is rendered."""
@@ -180,14 +182,16 @@ class FastDetector(nn.Module):
         return self.voter(surface[asked], self.context(surface, asked, density))
 
     def _boxes(self, surface: Surface, density: float, random: torch.Generator, min_score: float) -> Boxes:
-        """A box comes once for each class that it may be."""
+        """On the CPU, which is quicker with so few. A box comes once for each class that it may be."""
         votes = self._votes(surface, torch.arange(len(surface), device=self.device), density)
         proposals = propose(votes, max(MIN_PROPOSALS, len(surface) // POINTS_PER_PROPOSAL))
-        shares = torch.randperm(len(surface), generator=random).to(self.device).tensor_split(DRAWS)
-        refined = Refined.mean([self.refiner(votes[share], proposals, density / DRAWS, random) for share in shares])
-        scores = refined.logits.sigmoid().clamp(max=MAX_SCORE)
+        draws = DRAWS_PER_PASS.get(self.device.type, 1)
+        shares = torch.randperm(len(surface), generator=random).to(self.device).tensor_split(DRAWS // draws)
+        parts = [self.refiner(votes[share], proposals, density / DRAWS, random, draws) for share in shares]
+        refined = Refined.mean(parts, DRAWS)
+        scores = refined.logits.sigmoid().clamp(max=MAX_SCORE).cpu()
         box, label = (scores >= min_score).nonzero(as_tuple=True)
-        return replace(refined.boxes[box], label=label, score=scores[box, label])
+        return replace(refined.boxes.to("cpu")[box], label=label, score=scores[box, label])
 
 
 def _own_frame(cameras: Cameras) -> Float[Tensor, "4 4"]:

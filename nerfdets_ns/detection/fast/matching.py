@@ -23,15 +23,19 @@ class Pairs:
     other: Int[Tensor, "view other"]
     start: Float[Tensor, "3 view other 1"]
     step: Float[Tensor, "3 view other patch"]
+    directions: Float[Tensor, "view 1 patch 3"]
+    baselines: Float[Tensor, "view other 1 3"]
+    """From the other camera to the view's own."""
 
     @staticmethod
     def of(cameras: Cameras, other: Int[Tensor, "view other"], patches: slice = slice(None)) -> "Pairs":
         """The cameras have one pixel a patch."""
         clip = cameras.reframed(2, 2, scale=(2 / cameras.width, 2 / cameras.height), shift=-1)
-        from_world = (clip.intrinsics @ clip.world_from_camera.inverse()[:, :3])[other]
+        from_world, positions = clip.image_from_world[other], cameras.positions[:, None]
         directions = image_rays(cameras).directions.view(len(cameras), 1, -1, 3)[:, :, patches]
-        start = from_world @ F.pad(cameras.positions, (0, 1), value=1.0)[:, None, :, None]
-        return Pairs(other, start.permute(2, 0, 1, 3), (from_world[..., :3] @ directions.mT).permute(2, 0, 1, 3))
+        start, step = from_world @ F.pad(positions, (0, 1), value=1.0)[..., None], from_world[..., :3] @ directions.mT
+        baselines = (positions - cameras.positions[other])[:, :, None]
+        return Pairs(other, start.permute(2, 0, 1, 3), step.permute(2, 0, 1, 3), directions, baselines)
 
     def at(self, log_depth: Float[Tensor, "view patch depth"]) -> "Sightings":
         x, y, z = self.start[..., None] + self.step[..., None] * log_depth.exp()[:, None]
@@ -39,6 +43,14 @@ class Pairs:
         x, y = x / ahead, y / ahead
         inside = (torch.maximum(x.abs(), y.abs()) < 1) & (z > NEAREST_METRES)
         return Sightings(self.other, torch.stack([x, y], dim=-1), ahead.log(), inside)
+
+    def parallax(
+        self, log_depth: Float[Tensor, "view patch"]
+    ) -> tuple[Float[Tensor, "view other patch"], Float[Tensor, "view other patch"]]:
+        """The sine and cosine of the angle between the two cameras' rays to each patch."""
+        own = self.directions * log_depth.exp()[:, None, :, None]
+        cosine = F.cosine_similarity(own, own + self.baselines, dim=-1)
+        return (1 - cosine.square()).clamp(min=0).sqrt(), cosine
 
 
 class Sightings(NamedTuple):
@@ -94,25 +106,12 @@ def choose_pairs(cameras: Cameras, log_depth: Float[Tensor, "view row column"], 
     own = log_depth.flatten(1)[:, some, None]
     seen = candidates.at(own)
     closeness = (-(seen.log_depth - own[:, None]).square() - (seen.behind(log_depth) / 0.5).square()).exp()
-    sine, cosine = parallax(cameras, candidates.other, own[..., 0], some)
+    sine, cosine = candidates.parallax(own[..., 0])
     worth = (closeness * seen.inside)[..., 0] * (4 * sine).tanh() * ((1 + cosine) / 2) ** 4
-    wanted, chosen = torch.ones_like(worth[:, 0]), []
-    views = torch.arange(len(cameras), device=worth.device)
+    wanted, chosen = torch.ones_like(worth[:, :1]), []
     for _ in range(min(count, worth.shape[1])):
-        chosen.append(best := (worth * wanted[:, None]).sum(-1).argmax(1))
-        wanted = wanted * (1 - 0.6 * worth[views, best].clamp(min=0))
-        worth[views, best] = -1
-    return Pairs.of(cameras, candidates.other.gather(1, torch.stack(chosen, dim=1)))
-
-
-def parallax(
-    cameras: Cameras,
-    other: Int[Tensor, "view other"],
-    log_depth: Float[Tensor, "view patch"],
-    patches: slice = slice(None),
-) -> tuple[Float[Tensor, "view other patch"], Float[Tensor, "view other patch"]]:
-    """The sine and cosine of the angle between the two cameras' rays to each patch."""
-    own = image_rays(cameras).directions.view(len(cameras), -1, 3)[:, patches] * log_depth.exp()[..., None]
-    others = own[:, None] + (cameras.positions[:, None] - cameras.positions[other])[:, :, None]
-    cosine = F.cosine_similarity(own[:, None], others, dim=-1)
-    return (1 - cosine.square()).clamp(min=0).sqrt(), cosine
+        chosen.append(best := (worth * wanted).sum(-1).argmax(1, keepdim=True))
+        row = best[..., None].expand_as(wanted)
+        wanted = wanted * (1 - 0.6 * worth.gather(1, row).clamp(min=0))
+        worth.scatter_(1, row, -1)
+    return Pairs.of(cameras, candidates.other.gather(1, torch.cat(chosen, dim=1)))

@@ -7,18 +7,19 @@ import torch
 import torch.nn.functional as F
 from jaxtyping import Bool, Float, Int
 from torch import Tensor, nn
+from torch.nn.utils.rnn import pad_sequence
 
 from nerfdets_ns.detection.fast.layers import mlp, norm
 from nerfdets_ns.detection.fast.overlap import aligned, any_class_iou, thickened
 from nerfdets_ns.detection.fast.tiles import within
 from nerfdets_ns.detection.fast.votes import Votes, decode
-from nerfdets_ns.geometry.boxes import Boxes, paired_iou, turn
+from nerfdets_ns.geometry.boxes import Boxes, joined, paired_iou, turn
 from nerfdets_ns.ops.muon import Readout
 
 SAMPLES = 112
 MARGIN_METRES = 0.25
 POOLS = 8
-BOXES_PER_PASS = 16
+BOXES_PER_PASS = {"cpu": 16, "cuda": 128}
 MATCH_IOU = 0.15
 
 
@@ -28,11 +29,14 @@ class Refined:
     logits: Float[Tensor, "box label"]
 
     @staticmethod
-    def mean(draws: list["Refined"]) -> "Refined":
-        """Of several refinements of the same proposals."""
-        parts = ((one.boxes.center, one.boxes.size, one.boxes.yaw, one.logits) for one in draws)
-        center, size, yaw, logits = (torch.stack(part).mean(0) for part in zip(*parts, strict=True))
-        return Refined(replace(draws[0].boxes, center=center, size=size, yaw=yaw), logits)
+    def mean(parts: list["Refined"], draws: int) -> "Refined":
+        """The parts hold, one after the other, so many refinements of the same proposals."""
+        boxes, logits = joined([one.boxes for one in parts]), torch.cat([one.logits for one in parts])
+        center, size, yaw, logits = (
+            values.unflatten(0, (draws, len(boxes) // draws)).mean(0)
+            for values in (boxes.center, boxes.size, boxes.yaw, logits)
+        )
+        return Refined(replace(boxes[: len(yaw)], center=center, size=size, yaw=yaw), logits)
 
 
 class Refiner(nn.Module):
@@ -46,9 +50,10 @@ class Refiner(nn.Module):
         self.classifier, self.regression = Readout(2 * width, classes), Readout(2 * width, 8)
         self.trust = Readout(2 * width, 6 * POOLS)
 
-    def forward(self, votes: Votes, boxes: Boxes, density: float, random: torch.Generator) -> Refined:
-        """`density` is the share of all pixels that voted."""
-        seen = _evidence(votes, boxes, density, random)
+    def forward(self, votes: Votes, boxes: Boxes, density: float, random: torch.Generator, draws: int = 1) -> Refined:
+        """Each of `draws` runs of the votes refines all boxes. `density` is the share of all pixels in a run."""
+        seen = _evidence(votes, boxes, density, random, draws)
+        boxes = seen.boxes
         features = self.point(votes.features).index_select(0, seen.chosen.flatten()).unflatten(0, seen.chosen.shape)
         tokens = self.mix((features + self.geometry(seen.geometry) + self.box(seen.box)[:, None]).relu_()).relu_()
         weights = self.attend(tokens).masked_fill(~seen.valid, -30).softmax(1)
@@ -68,6 +73,8 @@ class Refiner(nn.Module):
 
 
 class _Evidence(NamedTuple):
+    boxes: Boxes
+    """Once for each draw."""
     chosen: Int[Tensor, "box sample"]
     valid: Bool[Tensor, "box sample 1"]
     geometry: Float[Tensor, "box sample 30"]
@@ -79,9 +86,10 @@ class _Evidence(NamedTuple):
 
 
 @torch.no_grad()
-def _evidence(votes: Votes, boxes: Boxes, density: float, random: torch.Generator) -> _Evidence:
+def _evidence(votes: Votes, boxes: Boxes, density: float, random: torch.Generator, draws: int) -> _Evidence:
     probabilities = votes.probabilities
-    chosen, valid, agreement = _sample(votes, probabilities, boxes, random)
+    chosen, valid, agreement = _sample(votes, probabilities, boxes, random, draws)
+    boxes = joined([boxes] * draws)
     each = boxes[torch.arange(len(boxes), device=chosen.device).repeat_interleave(SAMPLES)]
     said = (
         _relative(decode(votes.code[chosen.flatten()], each.label, each.score), each).view(-1, SAMPLES, 7).clamp(-2, 2)
@@ -93,6 +101,7 @@ def _evidence(votes: Votes, boxes: Boxes, density: float, random: torch.Generato
     bottom, support = boxes.center[:, 2] - boxes.size[:, 2] / 2, (agreement / density + 1).log() / 2 - 2
     backing = own * valid[..., None]
     return _Evidence(
+        boxes,
         chosen,
         valid[..., None],
         geometry=torch.cat([*where, *vote], dim=-1),
@@ -103,21 +112,29 @@ def _evidence(votes: Votes, boxes: Boxes, density: float, random: torch.Generato
 
 
 def _sample(
-    votes: Votes, probabilities: Float[Tensor, "point label"], boxes: Boxes, random: torch.Generator
-) -> tuple[Int[Tensor, "box sample"], Bool[Tensor, "box sample"], Float[Tensor, " box"]]:
-    """Points in and around each box, mostly of its class; which of them are real; and how many such there are."""
+    votes: Votes, probabilities: Float[Tensor, "point label"], boxes: Boxes, random: torch.Generator, draws: int
+) -> tuple[Int[Tensor, "drawn sample"], Bool[Tensor, "drawn sample"], Float[Tensor, " drawn"]]:
+    """For each draw and box: points in and around it, mostly of its class; which are real; and how many there are."""
     lots = torch.rand(len(votes.points), generator=random).to(votes.points).clamp_(1e-6, 1 - 1e-6).log_().neg_()
-    chosen, agreement = boxes.label.new_full((len(boxes), SAMPLES), -1), torch.zeros_like(boxes.yaw)
+    lengths = torch.tensor([0, *map(len, lots.tensor_split(draws))])
+    starts = lengths.cumsum(0)[:-1].to(lots.device)
+    chosen, agreement = boxes.label.new_full((draws, len(boxes), SAMPLES), -1), lots.new_zeros(draws, len(boxes))
     corners, axes = replace(boxes, size=boxes.size + 2 * MARGIN_METRES).corners()[..., :2], boxes.rotation.mT
     # Boxes that stand together look only at the points around them.
-    for few in ((boxes.center[:, 0] / 2).floor() * 1000 + boxes.center[:, 1]).argsort().split(BOXES_PER_PASS):
-        around = within(votes.points, torch.stack(corners[few].flatten(0, 1).aminmax(dim=0)), 0) if len(few) else few
-        local = axes[few] @ votes.points[around].T - axes[few] @ boxes.center[few, :, None]
-        beyond, own = (local.abs_() - boxes.size[few, :, None] / 2).amax(1), probabilities[around].T[boxes.label[few]]
-        best = ((beyond < MARGIN_METRES) * (0.2 + own) / lots[around]).topk(min(SAMPLES, len(around)), sorted=False)
-        chosen[few, : best.indices.shape[1]] = around[best.indices].where(best.values > 0, -1)
-        agreement[few] = (own * (beyond < 0.08)).sum(1)
-    return chosen.clamp(min=0), chosen >= 0, agreement
+    order = ((boxes.center[:, 0] / 2).floor() * 1000 + boxes.center[:, 1]).argsort()
+    for few in order.split(BOXES_PER_PASS.get(lots.device.type, 16)) if len(boxes) else ():
+        around = within(votes.points, torch.stack(corners[few].flatten(0, 1).aminmax(dim=0)), 0)
+        runs = around.tensor_split(torch.searchsorted(around, starts[1:]).tolist())
+        around = pad_sequence(list(runs), batch_first=True, padding_value=-1)[:, None]
+        rows = axes[few].flatten(0, 1)
+        local = (rows @ votes.points[around[:, 0]].mT).unflatten(1, (-1, 3)) - axes[few] @ boxes.center[few, :, None]
+        beyond = (local.abs_() - boxes.size[few, :, None] / 2).amax(2).masked_fill_(around < 0, torch.inf)
+        own = probabilities[around[:, 0]].mT[:, boxes.label[few]]
+        best = ((beyond < MARGIN_METRES) * (0.2 + own) / lots[around]).topk(min(SAMPLES, own.shape[2]), sorted=False)
+        found = around.expand_as(own).gather(2, best.indices).where(best.values > 0, -1)
+        chosen[:, few, : found.shape[2]] = found
+        agreement[:, few] = (own * (beyond < 0.08)).sum(2)
+    return chosen.maximum(starts[:, None, None]).flatten(0, 1), (chosen >= 0).flatten(0, 1), agreement.flatten()
 
 
 def _relative(boxes: Boxes, to: Boxes) -> Float[Tensor, "box 7"]:

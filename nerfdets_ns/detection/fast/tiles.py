@@ -21,11 +21,11 @@ def extent(points: Float[Tensor, "point 3"]) -> Area:
 
 
 def tiles(points: Float[Tensor, "point 3"]) -> Iterator[tuple[Area, Int[Tensor, " inside"]]]:
-    """Each tile that has points, and those that it needs. The outermost reach past the last points."""
-    low, high = whole = extent(points)
+    """Each tile that has points, on the CPU, and the points it needs. The outermost reach past the last points."""
+    low, high = whole = extent(points).cpu()
     counts = ((high - low) / TILE_METRES).ceil().clamp(min=1)
     size = (high - low) / counts
-    for tile in torch.cartesian_prod(*(torch.arange(int(count), device=points.device) for count in counts)):
+    for tile in torch.cartesian_prod(*(torch.arange(int(count)) for count in counts)):
         core = low + size * torch.stack([tile, tile + 1])
         if len(within(points, core, 0)):
             padded = core + core.new_tensor([[-MARGIN_METRES], [MARGIN_METRES]])
@@ -40,4 +40,5 @@ def window(points: Float[Tensor, "point 3"], middle: Float[Tensor, "2"]) -> Int[
 
 
 def within(points: Float[Tensor, "point 3"], area: Area, margin: float) -> Int[Tensor, " inside"]:
-    return ((points[:, :2] >= area[0] - margin) & (points[:, :2] <= area[1] + margin)).all(1).nonzero()[:, 0]
+    (left, front), (right, back), (x, y, _) = *area.tolist(), points.unbind(-1)
+    return ((x >= left - margin) & (x <= right + margin) & (y >= front - margin) & (y <= back + margin)).nonzero()[:, 0]

@@ -80,9 +80,11 @@ def propose(votes: Votes, count: int) -> Boxes:
     weight = probability[cast].square() * (-2 * votes.log_doubt[cast]).exp()
     # Binning first keeps the table of all pairs small.
     cell = (code[:, :3] / BIN_METRES).floor().long() % 1024
-    _, group = (((label * 1024 + cell[:, 0]) * 1024 + cell[:, 1]) * 1024 + cell[:, 2]).unique(return_inverse=True)
+    occupied, group = (((label * 1024 + cell[:, 0]) * 1024 + cell[:, 1]) * 1024 + cell[:, 2]).unique(
+        return_inverse=True
+    )
     rows = torch.cat([code, label[:, None], torch.ones_like(weight)[:, None]], dim=-1) * weight[:, None]
-    bins = summed(rows, group, len(group.unique()))
+    bins = summed(rows, group, len(occupied))
     bins = bins[bins[:, -1].argsort(descending=True)[: max(MIN_BINS, BINS_PER_BOX * count)]]
     mass, code, label = bins[:, -1], bins[:, :CODE_WIDTH] / bins[:, -1:], (bins[:, -2] / bins[:, -1]).round().long()
 

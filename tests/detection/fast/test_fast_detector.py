@@ -7,7 +7,9 @@ from torch.testing import assert_close
 from nerfdets_ns.data.frames import ImageSize
 from nerfdets_ns.data.selection import choose_views, views_needed
 from nerfdets_ns.detection.config import NERFDETS_FAST
+from nerfdets_ns.detection.fast import planes, refine
 from nerfdets_ns.detection.fast.augment import turned_about_z
+from nerfdets_ns.detection.fast.detector import DRAWS_PER_PASS
 from nerfdets_ns.detection.fast.scale import metres_per_unit
 from nerfdets_ns.detection.inheritance import inherit
 from nerfdets_ns.detection.storage import load_detector, save_detector
@@ -152,3 +154,10 @@ def test_a_larger_floor_gets_more_views(furnished_room):
     floor = Cameras(poses, cameras.intrinsics.repeat(10, 1, 1), cameras.width, cameras.height)
     assert views_needed(cameras, 56) == 56
     assert 400 < views_needed(floor, 56) < 1200
+
+
+def test_passes_of_a_gpus_size_give_the_same_boxes(shipped, encoded, monkeypatch):
+    expected = shipped.detect(encoded)
+    for sizes in (DRAWS_PER_PASS, refine.BOXES_PER_PASS, planes.BOXES_PER_PASS):
+        monkeypatch.setitem(sizes, "cpu", sizes["cuda"])
+    assert_close(vars(shipped.detect(encoded)), vars(expected), atol=1e-4, rtol=0)
