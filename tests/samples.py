@@ -17,6 +17,8 @@ from nerfdets_ns.geometry.cameras import Cameras
 from nerfdets_ns.ops.dinov2 import FEATURE_WIDTH
 from nerfdets_ns.scene import Views
 from nerfdets_ns.sparse.config import TINY
+from nerfdets_ns.sparse.fast.config import LightFieldConfig
+from nerfdets_ns.sparse.fast.network import LightField
 from nerfdets_ns.sparse.network import PixelNeRF
 
 CLASSES = ("chair", "table")
@@ -87,6 +89,16 @@ def small_network(**changes):
     torch.manual_seed(0)
     sizes = {"image_side": 32, "coarse_samples": 24, "importance_samples": 4, "depth_samples": 4, "mesh_resolution": 24}
     return PixelNeRF(replace(replace(TINY.network, width=16, backbone_stages=1, depth_weight=0.1, **sizes), **changes))
+
+
+def small_light_field(**changes):
+    """Its readouts are not zero, so every part plays a role."""
+    torch.manual_seed(0)
+    config = LightFieldConfig(64, 32, (8, 32), 8, (8, 32), (1, 1), coarse_samples=24, mesh_resolution=24)
+    network = LightField(replace(config, **changes))
+    for weight in network.parameters():
+        weight.data.add_(0.02 * torch.randn_like(weight))
+    return network
 
 
 def small_example(views=None, boxes=BOXES, seed=0, **changes):

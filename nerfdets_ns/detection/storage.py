@@ -9,10 +9,17 @@ from nerfdets_ns.detection.fast.config import FastConfig
 from nerfdets_ns.detection.fast.detector import FastDetector
 from nerfdets_ns.detection.released_weights import convert_released
 from nerfdets_ns.formats.scannet_labels import CLASSES as SCANNET_CLASSES
-from nerfdets_ns.formats.weights import StoredWeights, built_from, find_weights, read_weights, write_weights
+from nerfdets_ns.formats.weights import (
+    WEIGHTS_FOLDER,
+    StoredWeights,
+    built_from,
+    find_weights,
+    read_weights,
+    write_weights,
+)
 
 TASK = "detection"
-SHIPPED_WEIGHTS = Path(__file__).parents[1] / "weights" / "nerfdets-fast.safetensors"
+SHIPPED_WEIGHTS = WEIGHTS_FOLDER / "nerfdets-fast.safetensors"
 AnyDetector = Detector | FastDetector
 
 
@@ -49,8 +56,10 @@ def load_detector(weights: Path | str | None = None) -> AnyDetector:
 
 def detector_from(stored: StoredWeights) -> AnyDetector:
     """In eval mode."""
-    is_fast = (stored.description or {}).get("design") == "fast"
-    described, tensors = stored.described(TASK, FastDescription if is_fast else Description), stored.tensors
+    described, tensors = (
+        stored.described(TASK, FastDescription if stored.design == "fast" else Description),
+        stored.tensors,
+    )
     if described is None:
         config, tensors = convert_released(tensors)
         described = Description(config, SCANNET_CLASSES, oriented=False)

@@ -17,6 +17,8 @@ from nerfdets_ns.messages import DataError
 
 VERSION = 1
 RUN_WEIGHTS = "weights.safetensors"
+WEIGHTS_FOLDER = Path(__file__).parents[1] / "weights"
+"""Of the weights that ship with the package."""
 METADATA_KEY = "nerfdets-ns"
 
 Form = TypeVar("Form")
@@ -80,6 +82,11 @@ class StoredWeights:
         if self.description is not None:
             return str(self.description.get("task"))
         return "sparse view" if any(name.startswith("mlp_coarse.") for name in self.tensors) else "detection"
+
+    @property
+    def design(self) -> str | None:
+        """Which of a task's networks they belong to."""
+        return (self.description or {}).get("design")
 
     def described(self, task: str, form: type[Form]) -> Form | None:
         """The description as a dataclass, if there is one. The weights must be for this task."""

@@ -8,11 +8,23 @@ import torch
 from jaxtyping import Int
 from torch import Tensor
 
-from nerfdets_ns.formats.weights import StoredWeights, built_from, find_weights, read_weights, write_weights
+from nerfdets_ns.formats.weights import (
+    WEIGHTS_FOLDER,
+    StoredWeights,
+    built_from,
+    find_weights,
+    read_weights,
+    write_weights,
+)
+from nerfdets_ns.messages import DataError
 from nerfdets_ns.sparse.config import RELEASED, SparseConfig
+from nerfdets_ns.sparse.fast.config import LightFieldConfig
+from nerfdets_ns.sparse.fast.network import LightField
 from nerfdets_ns.sparse.network import PixelNeRF
 
 TASK = "sparse view"
+SHIPPED_WEIGHTS = WEIGHTS_FOLDER / "sparse-pixelnerf-fast.safetensors"
+AnyNetwork = PixelNeRF | LightField
 
 
 @dataclass(frozen=True)
@@ -20,20 +32,42 @@ class Description:
     architecture: SparseConfig
 
 
-def save_network(network: PixelNeRF, path: Path) -> None:
-    write_weights(path, network.state_dict(), {"task": TASK, **asdict(Description(network.config))})
+@dataclass(frozen=True)
+class FastDescription(Description):
+    architecture: LightFieldConfig
 
 
-def load_network(weights: Path) -> PixelNeRF:
-    """From a run's folder or `config.yml`, an exported file, or a released pixelNeRF checkpoint. In eval mode."""
-    return network_from(read_weights(find_weights(weights)))
+def build_network(config: SparseConfig | LightFieldConfig) -> AnyNetwork:
+    return LightField(config) if isinstance(config, LightFieldConfig) else PixelNeRF(config)
 
 
-def network_from(stored: StoredWeights) -> PixelNeRF:
-    description = stored.described(TASK, Description)
+def save_network(network: AnyNetwork, path: Path, dtype: torch.dtype | None = None) -> None:
+    """`dtype` is for the stored copy alone."""
+    design = "fast" if isinstance(network, LightField) else "pixelnerf"
+    tensors = {name: tensor.to(dtype) for name, tensor in network.state_dict().items()}
+    write_weights(path, tensors, {"task": TASK, "design": design, "architecture": asdict(network.config)})
+
+
+def load_network(weights: Path | str | None = None) -> AnyNetwork:
+    """From a run's folder or `config.yml`, an exported file, a released pixelNeRF checkpoint or the package."""
+    return network_from(read_weights(find_weights(Path(weights or SHIPPED_WEIGHTS))))
+
+
+def load_shipped(network: LightField) -> None:
+    shipped, own = read_weights(SHIPPED_WEIGHTS).tensors, network.state_dict()
+    if {name: tensor.shape for name, tensor in shipped.items()} != {name: tensor.shape for name, tensor in own.items()}:
+        raise DataError(
+            "The shipped weights do not fit a network of these sizes. Add --pipeline.model.pretrained False."
+        )
+    network.load_state_dict(shipped)
+
+
+def network_from(stored: StoredWeights) -> AnyNetwork:
+    """In eval mode."""
+    description = stored.described(TASK, FastDescription if stored.design == "fast" else Description)
     if description is None:
         return built_from(lambda: PixelNeRF(RELEASED), convert_released(stored.tensors), stored.path)
-    return built_from(lambda: PixelNeRF(description.architecture), stored.tensors, stored.path)
+    return built_from(lambda: build_network(description.architecture), stored.tensors, stored.path)
 
 
 def convert_released(released: dict[str, Tensor]) -> dict[str, Tensor]:

@@ -61,10 +61,14 @@ def varied(rng: Generator, model: Model) -> Model:
     """Stretched, turned and recoloured."""
     turn = rotation(rng.uniform(0, 2 * np.pi), pick(rng, 0, 0, np.pi / 2, rng.uniform(0, 2 * np.pi)))
     stretch = np.diag(np.exp(rng.uniform(-0.35, 0.35, 3)))
+    return recolored(rng, model.transformed(turn @ stretch))
+
+
+def recolored(rng: Generator, model: Model) -> Model:
     # Turning colours about the grey axis changes their hue, and leaves white, and so a blank picture, as it is.
     hue = Rotation.from_rotvec(np.full(3, rng.uniform(0, 2 * np.pi) / 3**0.5)).as_matrix()
     return replace(
-        model.transformed(turn @ stretch),
+        model,
         colors=(model.colors @ hue.T).clip(0, 1) * rng.uniform(0.7, 1.25),
         pictures=tuple(cv2.transform(picture, hue) for picture in model.pictures),
     )

@@ -1,0 +1,66 @@
+"""`make object-weights`: trains the shipped sparse-view weights. It needs no Nerfstudio, and it resumes."""
+
+import json
+from itertools import islice
+from pathlib import Path
+
+import torch
+import typer
+
+from nerfdets_ns.data.workers import in_workers, usable_cores
+from nerfdets_ns.fit import Fitter
+from nerfdets_ns.formats.files import atomic_path
+from nerfdets_ns.formats.weights import read_checkpoint
+from nerfdets_ns.jobs.common import prepared, with_progress
+from nerfdets_ns.sparse.fast.config import FAST
+from nerfdets_ns.sparse.fast.network import LightField
+from nerfdets_ns.sparse.storage import save_network
+from recipes.objects.assortment import Assortment
+from recipes.objects.models import load_models, pack_models
+from recipes.objects.pool import Pool, Renderer
+
+STEPS_PER_SAVE = 250
+
+
+def main(
+    work: Path,
+    furniture: Path = Path("/usr/share/sweethome3d/furniture"),
+    scans: Path = Path("ycb"),
+    steps: int = 12_000,
+    objects_per_step: int = 24,
+    new_per_step: int = 3,
+    pool_size: int = 2048,
+) -> None:
+    """Writes WORK/sparse-pixelnerf-fast.safetensors. SCANS is a folder of the YCB scans as y-up meshes."""
+    models, checkpoint = work / "models.npz.xz", work / "checkpoint.pt"
+    if not models.exists():
+        pack_models(furniture, scans, models)
+    torch.manual_seed(0)
+    torch.backends.cudnn.benchmark = True
+    network = prepared(LightField(FAST.network), None, "bfloat16" if torch.cuda.is_available() else "auto")
+    fitter, start = Fitter(network, FAST.recipe, steps), 0
+    if checkpoint.exists():
+        saved = read_checkpoint(checkpoint)
+        network.load_state_dict(saved["network"])
+        fitter.resume(saved["moments"])
+        start = saved["step"]
+
+    # Step s sees the objects up to a number that s fixes, so a resumed run renders the same pool again.
+    render, made = Renderer(Assortment(load_models(models)), seed=0), pool_size // 8 + start * new_per_step
+    pool = Pool(pool_size, render(0), str(network.device))
+    pool.count = max(0, made - pool_size)
+    fresh = in_workers(render, range(pool.count, made + steps * new_per_step), usable_cores() - 1)
+    for step in with_progress(range(start, steps), "Training", steps - start):
+        for rendered in islice(fresh, made + (step - start) * new_per_step - pool.count):
+            pool.add(rendered)
+        losses = fitter.step(step, [pool.batch(step, steps, objects_per_step, FAST.sampling.rays)])
+        with (work / "losses.jsonl").open("a") as log:
+            print(json.dumps({"step": step, **losses}), file=log)
+        if (step + 1) % STEPS_PER_SAVE == 0 or step + 1 == steps:
+            with atomic_path(checkpoint) as partial:
+                torch.save({"step": step + 1, "network": network.state_dict(), "moments": fitter.moments()}, partial)
+            save_network(network, work / "sparse-pixelnerf-fast.safetensors", torch.float16)
+
+
+if __name__ == "__main__":
+    typer.run(main)
