@@ -28,7 +28,7 @@ Out = Annotated[Path, typer.Option(help="Gets a folder for each scene.")]
 Weights = Annotated[Path, typer.Option(help=WEIGHTS_HELP)]
 Device = Annotated[str | None, typer.Option(help="cpu, cuda or cuda:N.", show_default="cuda if present")]
 Precision = Annotated[
-    Literal["auto", "float32", "bfloat16"], typer.Option(help="auto is float32, but lets a GPU convolve in TF32.")
+    Literal["auto", "float32", "bfloat16"], typer.Option(help="auto is bfloat16 where the device is fast at it.")
 ]
 View = Annotated[bool, typer.Option("--view", help="Then show the results in the browser.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document and nothing else.")]

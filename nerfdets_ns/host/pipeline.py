@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+import tyro
 from nerfstudio.pipelines.base_pipeline import Pipeline, VanillaPipeline, VanillaPipelineConfig
 from torch import Tensor, nn
 
@@ -16,11 +17,19 @@ from nerfdets_ns.formats.weights import require_fit
 from nerfdets_ns.host.datamanager import ScenesDataManagerConfig
 from nerfdets_ns.host.panel import Panel
 from nerfdets_ns.messages import explained_errors, show_messages
+from nerfdets_ns.ops.precision import Precision, set_precision
 
 
 @dataclass
 class HostedPipelineConfig(VanillaPipelineConfig):
     datamanager: ScenesDataManagerConfig = field(default_factory=ScenesDataManagerConfig)
+    precision: tyro.conf.Suppress[Precision] = "auto"
+    """The run's own. ns-eval and the viewer build a pipeline from this config alone."""
+
+    def setup(self, **kwargs: Any) -> Any:
+        pipeline = super().setup(**kwargs)
+        set_precision(pipeline.get_network(), self.precision)
+        return pipeline
 
     def settle(self, dataparser: Any) -> int:
         """Records what the data decides, or refuses the data. It returns the steps that a run takes by default."""

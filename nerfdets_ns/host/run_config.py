@@ -17,6 +17,7 @@ from nerfdets_ns.host.checkpoints import checkpoint_path, newest_checkpoint
 from nerfdets_ns.host.pipeline import HostedPipelineConfig
 from nerfdets_ns.host.trainer import RunTrainer
 from nerfdets_ns.messages import DataError, explained_errors, show_messages
+from nerfdets_ns.ops.precision import Precision
 
 UNSTARTED = TrainerConfig.timestamp
 
@@ -30,8 +31,10 @@ class RunConfig(TrainerConfig):
     recipe: Recipe = field(default_factory=Recipe)
     max_num_iterations: int | None = None
     """Updates in the whole run, which the schedule stretches to. By default, the paper's length."""
+    precision: Precision = "auto"
+    """Of the largest networks, in ns-eval and the viewer too. auto is bfloat16 where the device is fast at it."""
     mixed_precision: bool = False
-    """Run the largest networks in bfloat16."""
+    """The same as --precision bfloat16."""
     # ns-eval finds the method by its name, and `recipe` stands in for the rest.
     method_name: tyro.conf.Suppress[str | None] = None
     optimizers: tyro.conf.Suppress[dict[str, Any]] = field(default_factory=dict)
@@ -64,6 +67,7 @@ class RunConfig(TrainerConfig):
         if self.machine.num_devices * self.machine.num_machines > 1 or int(os.environ.get("WORLD_SIZE", 1)) > 1:
             raise DataError("Training runs on one device. The default batch is already that of the papers.")
         self.output_dir = self.output_dir.resolve()
+        self.pipeline.precision = "bfloat16" if self.mixed_precision else self.precision
         self._settle_checkpoint()
         self._settle_data()
         self._settle_folder()

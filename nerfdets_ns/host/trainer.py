@@ -38,9 +38,7 @@ class RunTrainer(Trainer):
 
     def setup_optimizers(self) -> Optimizers:
         assert self.config.max_num_iterations is not None
-        network = self.pipeline.get_network()
-        network.use_bfloat16 = self.config.mixed_precision
-        self.fitter = Fitter(network, self.config.recipe, self.config.max_num_iterations)
+        self.fitter = Fitter(self.pipeline.get_network(), self.config.recipe, self.config.max_num_iterations)
         return Optimizers({}, {})
 
     def _load_checkpoint(self) -> None:

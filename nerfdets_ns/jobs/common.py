@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal, TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 import torch
 from rich.console import Console
@@ -14,6 +14,7 @@ from nerfdets_ns.dataset import AnyEntry, Dataset, SplitChoice
 from nerfdets_ns.formats.images import write_image
 from nerfdets_ns.geometry.boxes import Boxes
 from nerfdets_ns.messages import DataError
+from nerfdets_ns.ops.precision import Precision, set_precision
 from nerfdets_ns.scene import Room
 from nerfdets_ns.viz.display import annotated
 
@@ -24,7 +25,6 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 Item = TypeVar("Item")
 Network = TypeVar("Network", bound="AnyDetector | PixelNeRF")
-Precision = Literal["auto", "float32", "bfloat16"]
 DRAWN_FRAMES = 12
 _CONSOLE = Console(stderr=True)
 
@@ -59,9 +59,7 @@ def prepared(network: Network, device: str | None, precision: Precision) -> Netw
         network.to(device or ("cuda" if torch.cuda.is_available() else "cpu"))
     except (RuntimeError, AssertionError) as error:
         raise DataError(f"The device {device!r} cannot be used here. Try cpu, or leave it out.") from error
-    network.use_bfloat16 = precision == "bfloat16"
-    if precision == "float32" and network.device.type == "cuda":
-        torch.backends.cudnn.allow_tf32 = False
+    set_precision(network, precision)
     return network
 
 

@@ -134,7 +134,7 @@ def test_the_command_finds_the_released_boxes(checkpoint, test_data, tmp_path):
     # The answer is for these frames. The raw scan's are one JPEG generation older, which moves boxes by centimetres.
     scan = test_data / "scannet-sample/mmdetection3d/posed_images/scene9000_00"
     command = ["-m", "nerfdets_ns.cli", "detect", scan, "--out", tmp_path, "--weights", checkpoint]
-    subprocess.run([sys.executable, *command], check=True)
+    subprocess.run([sys.executable, *command, "--precision", "float32"], check=True)
     found, expected = (
         json.loads(path.read_text())["boxes"]
         for path in (tmp_path / "scene9000_00/boxes.json", test_data / "known-answers/nerfdet-scene9000_00.json")

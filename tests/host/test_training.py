@@ -7,6 +7,7 @@ import time
 
 import pytest
 import torch
+import yaml
 from safetensors.torch import load_file
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from torch.testing import assert_close
@@ -14,6 +15,7 @@ from torch.testing import assert_close
 import nerfdets_ns
 from nerfdets_ns.detection.storage import load_detector
 from nerfdets_ns.host.checkpoints import write_checkpoint
+from nerfdets_ns.host.trainer import RunTrainer
 from nerfdets_ns.messages import DataError
 from tests.host.commands import DETECTOR, in_process, newest_run, program, training_arguments
 from tests.host.conftest import STEPS
@@ -148,3 +150,13 @@ def test_the_samples_train_and_score(test_data, layout, tmp_path):
     in_process("train", training_arguments(test_data / layout, tmp_path, 2))
     assert load_detector(newest_run(tmp_path)).oriented == layout.startswith("arkit")
     assert "chair_AP_0.25" in evaluate(newest_run(tmp_path), tmp_path / "eval.json")["results"]
+
+
+def test_the_precision_of_a_run_holds_for_its_evaluation_too(rooms, tmp_path, monkeypatch):
+    monkeypatch.setattr("nerfdets_ns.ops.precision.is_fast_at_bfloat16", lambda device: True)
+    monkeypatch.setattr(RunTrainer, "train", lambda trainer: None)
+    in_process("train", training_arguments(rooms, tmp_path, 1, "--precision", "float32"))
+    pipeline = yaml.load((newest_run(tmp_path) / "config.yml").read_text(), yaml.Loader).pipeline
+    assert not pipeline.setup(device="cpu").get_network().use_bfloat16
+    del pipeline.precision  # As in the config of an older run.
+    assert pipeline.setup(device="cpu").get_network().use_bfloat16
