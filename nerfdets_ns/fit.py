@@ -98,7 +98,7 @@ class Fitter:
             for buffer, before in zip(self.network.buffers(), statistics, strict=True):
                 buffer.copy_(before)
         self.network.zero_grad()
-        return {name: loss.item() for name, loss in means.items()}
+        return dict(zip(means, torch.stack(list(means.values())).tolist(), strict=True))
 
     def _learn_from(self, batch: Sequence[Example]) -> Iterator[dict[str, Tensor]]:
         """Adds each example's share of the gradient, in order, and yields its losses."""

@@ -1,6 +1,6 @@
 """The detector behind the papers' methods: NeRF-DetS, figure 2."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain
@@ -24,16 +24,16 @@ from nerfdets_ns.detection.released import ReleasedField, ReleasedFusion
 from nerfdets_ns.detection.resample import Offsets
 from nerfdets_ns.geometry.boxes import Boxes
 from nerfdets_ns.geometry.cameras import Rays, floor_in_sight
+from nerfdets_ns.ops.lift import Lifted
 from nerfdets_ns.ops.resnet import ResNet, normalize
 from nerfdets_ns.scene import Example, Room, Views
 
 FUSIONS = {"weighted": WeightedFusion, "mean": MeanFusion, "released": ReleasedFusion}
 SCORING_MIN_SCORE = 0.01
 # A CPU is fastest on as many views as fit its caches. A GPU wants more at once.
-PIXELS_PER_PASS = {"cpu": 2 * 320 * 240, "cuda": 50 * 320 * 240}
-# With more passes, the backbone runs again for the gradient. That saves 2 GB of a full step on a CPU.
-MAX_KEPT_PASSES = 4
-SAMPLES_PER_PASS = 2**15
+PIXELS_PER_PASS = {"cpu": 4 * 320 * 240, "cuda": 100 * 320 * 240}
+SAMPLES_PER_PASS = {"cpu": 2**14, "cuda": 2**18}
+POOLED_VIEWS = 20
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,7 @@ class Detector(nn.Module):
         super().__init__()
         self.config, self.classes, self.oriented = config, tuple(classes), oriented
         self.use_bfloat16 = False
-        """Whether the 2D and 3D convolutional networks run in bfloat16. Geometry never does."""
+        """Whether the backbone, the necks and the field's MLP run in bfloat16. Geometry never does."""
         self.grid = Grid(config.grid, config.grid_extent, config.grid_center)
         self.backbone = ResNet(config.backbone, config.backbone_stages)
         self.backbone.freeze(config.frozen_stages)
@@ -93,37 +93,38 @@ class Detector(nn.Module):
         return min(40_000, 2**26 // (field.samples * field.width)) if self.device.type == "cpu" else 100_000
 
     def encode(self, views: Views) -> Encoded:
-        views = views.to(self.device)
-        width, height = views.cameras.width, views.cameras.height
-        sides = (self.config.images.long_side, self.config.images.short_side)
-        padded_width, padded_height = sides if width >= height else reversed(sides)
-        colors = views.images.permute(0, 2, 3, 1).contiguous() / 255
-        backbone = self.backbone.folded()
-
-        def features_of(colors: Float[Tensor, "few height width 3"]) -> Tensor:
-            images = F.pad(normalize(colors), (0, 0, 0, padded_width - width, 0, padded_height - height))
-            with self._autocast():
-                return self.fpn(backbone(images.permute(0, 3, 1, 2))).permute(0, 2, 3, 1).to(colors.dtype)
-
-        per_pass = max(1, PIXELS_PER_PASS.get(self.device.type, 0) // (padded_width * padded_height))
-        recompute = torch.is_grad_enabled() and len(views) > MAX_KEPT_PASSES * per_pass
-        one_pass = partial(checkpoint, features_of, use_reentrant=False) if recompute else features_of
-        features = _gathered(map(one_pass, colors.split(per_pass)), len(views))
-        return Encoded(views.cameras, colors, features, self.field.mapping(features), self.grid_for(views))
+        """A detector with one stage and a mean for its fusion keeps that mean, and lets go of the feature maps."""
+        grid, (first, *later) = self.grid_for(views), self.stages
+        at_once = max(POOLED_VIEWS, self._views_per_pass)
+        if later or not isinstance(first.fusion, MeanFusion) or len(views) <= at_once:
+            return self._encoder(grid)(views)
+        encode, points = self._encoder(grid), grid.points()[: grid.points_per_scale[0]].to(self.device)
+        total, count = points.new_zeros(len(points), self.config.width), points.new_zeros(len(points), dtype=torch.long)
+        field_features = []
+        for start in range(0, len(views), at_once):
+            part = encode(views[start : start + at_once])
+            mean, view_count = first.fusion(points, part)
+            total, count = total.addcmul_(mean, view_count[:, None]), count + view_count
+            field_features.append(part.field_features)
+            del part, mean
+        views, fused = views.to(self.device), Lifted(total / count.clamp(min=1)[:, None], count)
+        maps = torch.cat(field_features)
+        return Encoded(views.cameras, _colors(views), maps[..., :0], maps, grid, self.use_bfloat16, fused)
 
     def grid_for(self, room: Views | Room) -> Grid:
         return self.grid if room.fixed_grid else self.grid.covering(floor_in_sight(room.cameras))
 
     def trace(self, encoded: Encoded, grid: Grid) -> Trace:
+        assert encoded.fused is None or grid == encoded.grid
         points = grid.points().to(self.device)
         anchors = sampled_at = points[: grid.points_per_scale[0]]
         view_counts, predictions, previous = [], [], []
         for stage in self.stages:
             assert isinstance(stage, Stage)
-            fused, view_count = stage.fusion(sampled_at, encoded)
+            fused, view_count = encoded.fused or stage.fusion(sampled_at, encoded)
             volume = grid.as_volume(fused * self.field.opacity(sampled_at, encoded)[:, None])
-            with self._autocast():
-                scales = stage.neck(stage.merge(torch.cat([volume, *previous], dim=1)))
+            with encoded.autocast():
+                scales = stage.neck(stage.merge(torch.cat([volume, *previous], dim=1)) if previous else volume)
             scales = [scale.to(volume.dtype) for scale in scales]
             view_counts.append(view_count)
             predictions.append(stage.head(scales))
@@ -147,7 +148,7 @@ class Detector(nn.Module):
 
     def forward(self, example: Example) -> dict[str, Tensor]:
         """The losses of equation 2: three for each stage, and the field's."""
-        encoded = self.encode(example.sources)
+        encoded = self._encoder(self.grid_for(example.sources))(example.sources)
         # A window of the usual size keeps the cost of a step the same in any room.
         window = self.grid.window(encoded.grid.bounds[:, :2], example.focus)
         trace = self.trace(encoded, window.shifted(example.grid_shift))
@@ -160,10 +161,36 @@ class Detector(nn.Module):
         rendering = self._render_in_passes(encoded, example.targets.rays, seed=example.seed)
         return losses | field_losses(rendering, example.targets)
 
+    @property
+    def _views_per_pass(self) -> int:
+        images = self.config.images
+        return max(1, PIXELS_PER_PASS.get(self.device.type, 0) // (images.long_side * images.short_side))
+
+    def _encoder(self, grid: Grid) -> Callable[[Views], Encoded]:
+        backbone = self.backbone.folded(torch.bfloat16 if self.use_bfloat16 else self.fpn.output.weight.dtype)
+        sides = (self.config.images.long_side, self.config.images.short_side)
+
+        def features_of(colors: Float[Tensor, "few height width 3"]) -> Tensor:
+            _, height, width, _ = colors.shape
+            padded_width, padded_height = sides if width >= height else reversed(sides)
+            images = F.pad(normalize(colors), (0, 0, 0, padded_width - width, 0, padded_height - height))
+            return self.fpn(backbone(images.permute(0, 3, 1, 2))).permute(0, 2, 3, 1)
+
+        def encode(views: Views) -> Encoded:
+            views = views.to(self.device)
+            colors = _colors(views)
+            with torch.autocast(self.device.type, torch.bfloat16, enabled=self.use_bfloat16):
+                features = _gathered(map(features_of, colors.split(self._views_per_pass)), len(views))
+                field_features = self.field.mapping(features).to(colors.dtype)
+            return Encoded(views.cameras, colors, features, field_features, grid, self.use_bfloat16)
+
+        return encode
+
     def _render_in_passes(
         self, encoded: Encoded, rays: Rays, *, seed: int | None = None, bounds: Float[Tensor, "2 3"] | None = None
     ) -> Rendering:
-        count, render = SAMPLES_PER_PASS // self.config.field.samples, self.field.render
+        samples = SAMPLES_PER_PASS.get(self.device.type, SAMPLES_PER_PASS["cpu"])
+        count, render = samples // self.config.field.samples, self.field.render
         if torch.is_grad_enabled() and len(rays) > count:
             # Running the MLP again for the gradient costs far less than the gigabyte that its activations take.
             render = partial(checkpoint, render, use_reentrant=False)
@@ -173,15 +200,20 @@ class Detector(nn.Module):
         ]
         return Rendering(*map(torch.cat, zip(*parts, strict=True)))
 
-    def _autocast(self) -> torch.autocast:
-        return torch.autocast(self.device.type, torch.bfloat16, enabled=self.use_bfloat16)
+
+def _colors(views: Views) -> Float[Tensor, "view height width 3"]:
+    return (
+        views.images.permute(0, 2, 3, 1).to(torch.get_default_dtype(), memory_format=torch.contiguous_format).div_(255)
+    )
 
 
 def _gathered(parts: Iterator[Tensor], length: int) -> Tensor:
     """`torch.cat`. Without gradients it lets go of each part once that is copied, which halves the peak."""
-    if torch.is_grad_enabled():
-        return torch.cat(list(parts))
     first = next(parts)
+    if len(first) == length:
+        return first
+    if torch.is_grad_enabled():
+        return torch.cat([first, *parts])
     whole = first.new_empty(length, *first.shape[1:])
     for place, part in zip(whole.split(len(first)), chain([first], parts), strict=True):
         place.copy_(part)

@@ -1,13 +1,15 @@
 """A room's views after the 2D networks."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+import torch
 from jaxtyping import Float
 from torch import Tensor
 
 from nerfdets_ns.detection.fpn import STRIDE
 from nerfdets_ns.detection.grid import Grid
 from nerfdets_ns.geometry.cameras import Cameras
+from nerfdets_ns.ops.lift import Lifted
 from nerfdets_ns.ops.lookup import FeatureMaps
 
 
@@ -21,11 +23,18 @@ class Encoded:
     field_features: Float[Tensor, "view map_height map_width field_channel"]
     grid: Grid
     """Where to look for objects."""
+    use_bfloat16: bool = False
+    """Whether the networks that read this run in bfloat16. Geometry never does."""
+    fused: Lifted | None = None
+    """The mean of the features at the grid's points, where that is all that is needed. `features` is then empty."""
 
     def __getitem__(self, views: list[int]) -> "Encoded":
-        return Encoded(
-            self.cameras[views], self.colors[views], self.features[views], self.field_features[views], self.grid
-        )
+        """What rendering needs of some views."""
+        chosen = {name: getattr(self, name)[views] for name in ("cameras", "colors", "features", "field_features")}
+        return replace(self, fused=None, **chosen)
+
+    def autocast(self) -> torch.autocast:
+        return torch.autocast(self.colors.device.type, torch.bfloat16, enabled=self.use_bfloat16)
 
 
 def strided_maps(features: Float[Tensor, "view map_height map_width channel"]) -> FeatureMaps:

@@ -53,7 +53,9 @@ class Field(nn.Module):
     def opacity(self, points: Float[Tensor, "point 3"], encoded: Encoded) -> Float[Tensor, " point"]:
         """0 where no view sees the point."""
         evidence, view_count = self.evidence_at_voxels(points, encoded)
-        return -torch.expm1(-self.density(self.hidden(points, evidence), view_count)) * (view_count > 0)
+        with encoded.autocast():
+            density = self.density(self.hidden(points, evidence), view_count).to(points.dtype)
+        return -torch.expm1(-density) * (view_count > 0)
 
     def render(
         self, rays: Rays, encoded: Encoded, *, seed: int | None = None, bounds: Float[Tensor, "2 3"] | None = None
@@ -68,10 +70,11 @@ class Field(nn.Module):
             inside = depths <= leave[:, None]
         points = rays.at(depths).flatten(0, 1)
         evidence, view_count = self.evidence_on_rays(points, encoded)
-        hidden = self.hidden(points, evidence)
-        density = self.density(hidden, view_count).view_as(depths) * inside
+        with encoded.autocast():
+            hidden = self.hidden(points, evidence)
+            density = self.density(hidden, view_count).to(points.dtype).view_as(depths) * inside
+            colors = self.color(hidden.unflatten(0, depths.shape), rays.directions)
         weights = compositing_weights(-torch.expm1(-density * self.step_lengths(rays)))
-        colors = self.color(hidden.unflatten(0, depths.shape), rays.directions)
         opacity = weights.sum(-1)
         return Rendering(
             color=(weights[..., None] * colors).sum(1),
@@ -97,7 +100,7 @@ class Field(nn.Module):
         x = inputs = torch.cat([positional_encoding(points.detach(), self.config.position_octaves), evidence], dim=-1)
         for layer in self.trunk:
             x = layer(x).relu_()
-        return torch.cat([x, inputs], dim=-1)
+        return torch.cat([x, inputs.to(x.dtype)], dim=-1)
 
     def density(self, hidden: Float[Tensor, "point hidden"], view_count: Tensor) -> Float[Tensor, " point"]:
         # A ReLU that is off everywhere would empty the volume and stop all learning for good.
@@ -106,8 +109,12 @@ class Field(nn.Module):
     def color(
         self, hidden: Float[Tensor, "ray sample hidden"], directions: Float[Tensor, "ray 3"]
     ) -> Float[Tensor, "ray sample 3"]:
-        code = positional_encoding(directions, self.config.direction_octaves)[:, None].expand(-1, hidden.shape[1], -1)
-        return self.color_head(torch.cat([self.bottleneck(hidden), code], dim=-1)).sigmoid()
+        """The bottleneck has no activation, so it folds into the next layer. A ray's samples share their direction."""
+        first, relu, last = self.color_head
+        code = positional_encoding(directions, self.config.direction_octaves)
+        of_ray = first(torch.cat([self.bottleneck.bias.expand(len(code), -1), code], dim=-1))
+        weight = first.get_parameter("weight")[:, : self.config.width] @ self.bottleneck.weight
+        return last(relu(F.linear(hidden, weight) + of_ray[:, None])).to(directions.dtype).sigmoid()
 
     def step_lengths(self, rays: Rays) -> Float[Tensor, "ray 1"]:
         step = (self.config.far - self.config.near) / (self.config.samples - 1)

@@ -6,6 +6,8 @@ import torch.nn.functional as F
 from jaxtyping import Float
 from torch import Tensor, nn
 
+from nerfdets_ns.ops.conv import conv2d
+
 STRIDE = 4
 
 
@@ -21,8 +23,8 @@ class FeaturePyramid(nn.Module):
     def forward(self, stages: Sequence[Tensor]) -> Float[Tensor, "view channel height width"]:
         merged, *finer = reversed([lateral(stage) for lateral, stage in zip(self.laterals, stages, strict=True)])
         for level in finer:
-            merged = level + F.interpolate(merged, size=level.shape[-2:], mode="nearest")
-        return self.output(merged)
+            merged = level.add_(F.interpolate(merged, size=level.shape[-2:], mode="nearest"))
+        return conv2d(merged, self.output.weight, self.output.bias)
 
 
 def xavier_init(network: nn.Module) -> None:

@@ -43,4 +43,5 @@ class WeightedFusion(nn.Module):
         frequencies = DISTANCE_GAIN / DISTANCE_UNIT_METRES * self.distance_code.weight[:, 0]
         phases = DISTANCE_GAIN * self.distance_code.bias
         pooling = Weighted(self.heads, frequencies, phases, distance_weight, self.linear.bias)
-        return lift(points, encoded.cameras, [strided_maps(F.linear(encoded.features, feature_weight))], pooling)
+        maps = strided_maps(F.linear(encoded.features, feature_weight.to(encoded.features.dtype)))
+        return lift(points, encoded.cameras, [maps], pooling)

@@ -86,4 +86,6 @@ def decode(
     best = torch.cat([scale[scores[scale].topk(min(CANDIDATES_PER_SCALE, len(scale))).indices] for scale in scales])
     boxes = predictions.boxes(points, best[scores[best] > min_score])
     # Untrained weights can overflow the exponential, or underflow it.
-    return suppress_overlaps(boxes[boxes.volume.isfinite() & (boxes.volume > 0)], nms_iou)
+    boxes = boxes[(boxes.volume.isfinite() & (boxes.volume > 0)).nonzero()[:, 0]]
+    # A GPU compares all pairs sooner than it is asked about a few.
+    return suppress_overlaps(boxes, nms_iou, block=SCALES * CANDIDATES_PER_SCALE if points.is_cuda else 256)

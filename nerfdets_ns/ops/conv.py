@@ -1,13 +1,31 @@
-"""3D convolution that is fast on small volumes too."""
+"""Convolutions that keep the size, each by the way that is fastest for its shape."""
 
 import torch
 import torch.nn.functional as F
 from jaxtyping import Float
 from torch import Tensor, nn
 
+from nerfdets_ns.ops.winograd import tile_count, winograd
+
 # On a CPU, PyTorch gives a lone volume to oneDNN only if channels * x * y exceeds this. Its own kernel is up to
 # five times slower.
 ONEDNN_THRESHOLD = 20480
+# Below these, Winograd's transforms of the kernel and of the pixels cost more than they save.
+MIN_WINOGRAD_TILES, MIN_WINOGRAD_WIDTH = 40, 40
+
+
+def conv2d(
+    images: Float[Tensor, "view channel height width"],
+    weight: Float[Tensor, "out channel k k"],
+    bias: Float[Tensor, " out"] | None,
+    stride: int = 1,
+) -> Float[Tensor, "view out new_height new_width"]:
+    """`F.conv2d`, padded to keep the size."""
+    slices = images.permute(0, 2, 3, 1)
+    if not suits_winograd(slices, weight, stride):
+        return F.conv2d(images, weight, bias, stride, weight.shape[-1] // 2)
+    convolved = winograd(slices, weight.permute(2, 3, 0, 1).flatten(0, 1)[None])
+    return (convolved if bias is None else convolved.add_(bias)).permute(0, 3, 1, 2)
 
 
 def conv3d(
@@ -15,14 +33,28 @@ def conv3d(
 ) -> Float[Tensor, "1 out new_x new_y new_z"]:
     """`F.conv3d`, padded to keep the size."""
     _, channels, x, y, _ = volume.shape
-    kernel = weight.shape[-1]
+    kernel, slices = weight.shape[-1], volume[0].permute(1, 2, 3, 0)
+    if suits_winograd(slices, weight, stride):
+        return winograd(slices, weight.permute(2, 3, 4, 0, 1).flatten(1, 2))[None].permute(0, 4, 1, 2, 3)
     if not volume.is_cpu or channels * x * y > ONEDNN_THRESHOLD:
         return F.conv3d(volume, weight, stride=stride, padding=kernel // 2)
     # The same sum as a 2D convolution over a batch of x slices, each joined with its neighbours.
-    slices = F.pad(volume[0].permute(1, 2, 3, 0), (0, 0, 0, 0, 0, 0, kernel // 2, kernel // 2))
+    slices = F.pad(slices, (0, 0, 0, 0, 0, 0, kernel // 2, kernel // 2))
     joined = torch.cat([slices[start : start + x : stride] for start in range(kernel)], dim=-1).permute(0, 3, 1, 2)
     flat_weight = weight.transpose(1, 2).flatten(1, 2)
     return F.conv2d(joined, flat_weight, stride=stride, padding=kernel // 2).transpose(0, 1)[None]
+
+
+def suits_winograd(slices: Float[Tensor, "slice height width channel"], weight: Tensor, stride: int) -> bool:
+    """On a GPU and in bfloat16, products are cheap and the transforms would round too much."""
+    (count, height, width, _), (outputs, inputs, kernel, *_) = slices.shape, weight.shape
+    return (
+        slices.is_cpu
+        and not torch.is_autocast_enabled("cpu")
+        and (kernel, stride) == (3, 1)
+        and count * tile_count(height, width) >= MIN_WINOGRAD_TILES
+        and 2 / (1 / inputs + 1 / outputs) >= MIN_WINOGRAD_WIDTH
+    )
 
 
 class Conv3d(nn.Conv3d):

@@ -1,7 +1,7 @@
 """Lifting: the features of a 3D point, pooled over the views that see it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from importlib.util import find_spec
 from typing import Literal, NamedTuple
@@ -82,6 +82,7 @@ def lift_in_chunks(
     points: Float[Tensor, "point 3"], cameras: Cameras, maps: Sequence[FeatureMaps], pooling: Pooling
 ) -> Lifted:
     """`lift` in plain torch, on any device."""
+    maps = [replace(one, values=one.values.to(points.dtype)) for one in maps]
     pairs, lift_chunk = PAIRS_PER_CHUNK, _lift_visible
     if torch.is_grad_enabled():
         pairs *= TRAINING_CHUNK_FACTOR

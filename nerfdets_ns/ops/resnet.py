@@ -1,6 +1,8 @@
 """torchvision's ResNet as the image backbone of both pipelines."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
 import torch
@@ -9,6 +11,7 @@ import torchvision
 from jaxtyping import Float
 from torch import Tensor, nn
 
+from nerfdets_ns.ops.conv import conv2d
 from nerfdets_ns.ops.hub import hub_weights
 
 ResNetName = Literal["resnet18", "resnet34", "resnet50", "resnet101"]
@@ -54,13 +57,13 @@ class ResNet(nn.Module):
         weights = hub_weights(f"timm/{self.name}.tv_in1k")
         self.load_state_dict({key: weights[key] for key in self.state_dict()})
 
-    def folded(self) -> Callable[[Float[Tensor, "view 3 height width"]], list[Tensor]]:
+    def folded(self, dtype: torch.dtype) -> Callable[[Float[Tensor, "view 3 height width"]], list[Tensor]]:
         """A faster function from images to each stage's maps, with BatchNorm's statistics fixed in the weights."""
-        stem = _fold(self.conv1, self.bn1)
-        stages = [[_fold_block(block) for block in stage.children()] for stage in self.stages]
+        stem = _Folded(self.conv1, self.bn1, dtype)
+        stages = [[_fold_block(block, dtype) for block in stage.children()] for stage in self.stages]
 
         def run(images: Tensor) -> list[Tensor]:
-            x = F.max_pool2d(stem(images), 3, stride=2, padding=1).relu_()
+            x = F.max_pool2d(stem.rectified(images.to(dtype)), 3, stride=2, padding=1)
             outputs = []
             for blocks in stages:
                 for block in blocks:
@@ -71,24 +74,51 @@ class ResNet(nn.Module):
         return run
 
 
-def _fold(conv: nn.Module, norm: nn.Module) -> Layer:
-    assert isinstance(conv, nn.Conv2d) and isinstance(norm, nn.BatchNorm2d)
-    assert norm.running_mean is not None and norm.running_var is not None
-    gain = norm.weight * (norm.running_var + norm.eps).rsqrt()
-    weight = (conv.weight * gain[:, None, None, None]).contiguous(memory_format=torch.channels_last)
-    bias = norm.bias - gain * norm.running_mean
-    return lambda x: F.conv2d(x, weight, bias, conv.stride, conv.padding)
+@dataclass(frozen=True)
+class _Folded:
+    """A convolution with the BatchNorm that follows it."""
+
+    conv: nn.Module
+    norm: nn.Module
+    dtype: torch.dtype
+
+    @cached_property
+    def layer(self) -> tuple[Float[Tensor, "out channel k k"], Float[Tensor, " out"], int]:
+        """Weight, bias and stride. They are made on first use, when a GPU is busy with the layer before."""
+        conv, norm = self.conv, self.norm
+        assert isinstance(conv, nn.Conv2d) and isinstance(norm, nn.BatchNorm2d)
+        assert norm.running_mean is not None and norm.running_var is not None
+        gain = norm.weight * (norm.running_var + norm.eps).rsqrt()
+        weight = (conv.weight * gain[:, None, None, None]).to(self.dtype, memory_format=torch.channels_last)
+        return weight, norm.bias.addcmul(gain, norm.running_mean, value=-1).to(self.dtype), conv.stride[0]
+
+    def linear(self, x: Tensor) -> Tensor:
+        return conv2d(x, *self.layer)
+
+    def rectified(self, x: Tensor, added: Tensor | None = None) -> Tensor:
+        if not fuses_relu(x):
+            return (self.linear(x) if added is None else self.linear(x).add_(added)).relu_()
+        weight, bias, stride = self.layer
+        layout = [stride] * 2, [weight.shape[-1] // 2] * 2, [1, 1], 1
+        if added is None:
+            return torch.cudnn_convolution_relu(x, weight, bias, *layout)
+        return torch.cudnn_convolution_add_relu(x, weight, added, 1, bias, *layout)
 
 
-def _fold_block(block: nn.Module) -> Layer:
+def fuses_relu(x: Tensor) -> bool:
+    """cuDNN can add and rectify as it convolves, but then gives no gradient."""
+    return x.is_cuda and not torch.is_grad_enabled()
+
+
+def _fold_block(block: nn.Module, dtype: torch.dtype) -> Layer:
     parts = dict(block.named_children())
-    *hidden, last = (_fold(parts[f"conv{n}"], parts[f"bn{n}"]) for n in (1, 2, 3) if f"conv{n}" in parts)
-    skip = _fold(*parts["downsample"].children()) if "downsample" in parts else nn.Identity()
+    *hidden, last = (_Folded(parts[f"conv{n}"], parts[f"bn{n}"], dtype) for n in (1, 2, 3) if f"conv{n}" in parts)
+    skip = _Folded(*parts["downsample"].children(), dtype=dtype).linear if "downsample" in parts else nn.Identity()
 
     def run(x: Tensor) -> Tensor:
         y = x
         for layer in hidden:
-            y = layer(y).relu_()
-        return last(y).add_(skip(x)).relu_()
+            y = layer.rectified(y)
+        return last.rectified(y, skip(x))
 
     return run

@@ -4,6 +4,7 @@ import pytest
 import torch
 from torch.testing import assert_close
 
+from benchmarks.plain import PlainDetector, plain_operations
 from nerfdets_ns.data.frames import ImageSize
 from nerfdets_ns.detection import field, fusion, released
 from nerfdets_ns.detection.config import NERFDET, NERFDETS
@@ -69,13 +70,32 @@ def test_dense_lifting_gives_the_same_losses_and_gradients(changes, monkeypatch,
     views = random_views()
     views = replace(views, cameras=views.cameras.to(torch.float64))
     detector, example = stirred(small_detector(**changes)), small_example(views, BOXES.to(torch.float64))
-    monkeypatch.setattr("nerfdets_ns.detection.detector.SAMPLES_PER_PASS", 12 * SMALL.field.samples)
-    monkeypatch.setattr("nerfdets_ns.detection.detector.MAX_KEPT_PASSES", 0)
+    monkeypatch.setattr("nerfdets_ns.detection.detector.SAMPLES_PER_PASS", {"cpu": 12 * SMALL.field.samples})
     fast = gradients(detector, example)
-    monkeypatch.setattr("nerfdets_ns.detection.detector.MAX_KEPT_PASSES", 4)
     for module in (field, fusion, released):
         monkeypatch.setattr(module, "lift", lift_reference)
     assert_close(fast, gradients(detector, example), atol=1e-7, rtol=1e-6)
+
+
+@pytest.mark.parametrize("changes", [{"fusion": "mean", "offset_stages": 0}, RELEASED])
+def test_pooling_views_as_they_are_encoded_changes_nothing(changes, monkeypatch):
+    detector, views = stirred(small_detector(**changes)).eval(), random_views()
+    whole = outputs(detector, views)
+    monkeypatch.setattr("nerfdets_ns.detection.detector.POOLED_VIEWS", 3)
+    monkeypatch.setattr("nerfdets_ns.detection.detector.PIXELS_PER_PASS", {})
+    assert detector.encode(views).features.numel() == 0
+    assert_close(outputs(detector, views), whole, atol=1e-4, rtol=1e-4)
+
+
+def test_the_benchmarks_baseline_gives_the_same_losses_and_gradients(in_float64):
+    views = random_views()
+    views = replace(views, cameras=views.cameras.to(torch.float64))
+    detector, example = stirred(small_detector(**RELEASED)), small_example(views, BOXES.to(torch.float64))
+    plain = PlainDetector(detector.config, CLASSES, oriented=True)
+    plain.load_state_dict(detector.state_dict())
+    with plain_operations():
+        expected = gradients(plain, example)
+    assert_close(gradients(detector, example), expected, atol=1e-6, rtol=1e-6)
 
 
 def test_every_trained_weight_gets_a_gradient():
@@ -167,11 +187,15 @@ def test_it_learns_a_room(oriented):
     assert bool(found.yaw.any()) == oriented
 
 
-def test_bfloat16_stays_close_to_float32():
-    detector, views = stirred(small_detector()).eval(), random_views()
-    exact = outputs(detector, views)[0]
+@pytest.mark.parametrize("changes", [{}, RELEASED])
+def test_bfloat16_stays_close_to_float32(changes):
+    detector, views = stirred(small_detector(**changes)).eval(), random_views()
+    exact, (exact_losses, _) = outputs(detector, views)[0], gradients(detector, small_example())
     detector.use_bfloat16 = True
     assert 0 < (outputs(detector, views)[0] - exact).abs().mean() < 0.05
+    losses, found = gradients(detector, small_example())
+    assert_close(losses, exact_losses, atol=0.02, rtol=0.05)
+    assert all(gradient.isfinite().all() for gradient in found.values())
 
 
 @pytest.mark.parametrize(("method", "millions"), [(NERFDET, 103), (NERFDETS, 259)])

@@ -1,0 +1,66 @@
+"""NeRF-Det run as the released program runs: float32, all views and rays in one batch, and dense lifting."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from unittest.mock import patch
+
+import torch
+import torch.nn.functional as F
+from jaxtyping import Float
+from torch import Tensor
+
+from nerfdets_ns.detection import released
+from nerfdets_ns.detection.detector import Detector
+from nerfdets_ns.detection.encoded import Encoded
+from nerfdets_ns.detection.field import Rendering
+from nerfdets_ns.detection.grid import Grid
+from nerfdets_ns.geometry.cameras import Rays, project
+from nerfdets_ns.ops import conv
+from nerfdets_ns.ops.lift import Lifted, lift_reference
+from nerfdets_ns.ops.resnet import normalize
+from nerfdets_ns.scene import Views
+
+
+class PlainDetector(Detector):
+    """For images that need no padding. Run it within `plain_operations`."""
+
+    def encode(self, views: Views) -> Encoded:
+        return self._encoder(self.grid_for(views))(views)
+
+    def _encoder(self, grid: Grid) -> Callable[[Views], Encoded]:
+        def encode(views: Views) -> Encoded:
+            colors = views.images.permute(0, 2, 3, 1) / 255
+            images = normalize(colors).permute(0, 3, 1, 2).contiguous()
+            features = self.fpn(self.backbone.eval()(images)[1:]).permute(0, 2, 3, 1)
+            return Encoded(views.cameras, colors, features, self.field.mapping(features), grid)
+
+        return encode
+
+    def _render_in_passes(
+        self, encoded: Encoded, rays: Rays, *, seed: int | None = None, bounds: Float[Tensor, "2 3"] | None = None
+    ) -> Rendering:
+        return self.field.render(rays, encoded, seed=seed, bounds=bounds)
+
+
+@contextmanager
+def plain_operations() -> Iterator[None]:
+    with (
+        patch.object(released, "lift", lift_reference),
+        patch.object(released.ReleasedField, "evidence_on_rays", staticmethod(_evidence_on_rays)),
+        patch.object(conv, "suits_winograd", lambda *_: False),
+    ):
+        yield
+
+
+def _evidence_on_rays(points: Float[Tensor, "point 3"], encoded: Encoded) -> Lifted:
+    """One dense look-up. `lift_reference` would need two, which would slow the baseline."""
+    cameras = encoded.cameras
+    pixels, depth = project(points, cameras)
+    grid = (2 * (pixels - 0.5) / pixels.new_tensor([cameras.width - 1, cameras.height - 1]) - 1)[:, None]
+    seen = ((depth > 0) & (grid[:, 0].abs() <= 1).all(-1))[:, None]
+    maps = encoded.colors.flip(-1), encoded.field_features
+    samples = torch.cat([F.grid_sample(one.permute(0, 3, 1, 2), grid, align_corners=True)[:, :, 0] for one in maps], 1)
+    count = seen.sum(0)
+    mean = (samples * seen).sum(0) / (count + 1e-8)
+    agreement = torch.exp(-(samples - mean).square().sum(0) / (count + 1e-8))
+    return Lifted(torch.cat([mean, agreement]).T, count[0])
