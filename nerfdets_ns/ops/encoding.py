@@ -9,7 +9,7 @@ def positional_encoding(
     x: Float[Tensor, "*batch 3"], octaves: int, *, lowest: float = 1.0, weights: Float[Tensor, " octave"] | None = None
 ) -> Float[Tensor, "*batch code"]:
     """x, then weight_k sin(lowest 2^k x) for each octave k, then the cosines."""
-    frequencies = lowest * 2.0 ** torch.arange(octaves, device=x.device)
+    frequencies = lowest * torch.arange(octaves, device=x.device).exp2()
     angles = (frequencies[:, None] * x[..., None, :]).flatten(-2)
     gains = 1 if weights is None else weights.repeat_interleave(3)
     return torch.cat([x, gains * angles.sin(), gains * angles.cos()], dim=-1)
@@ -17,7 +17,9 @@ def positional_encoding(
 
 def annealing_weights(octaves: int, open_octaves: Float[Tensor, ""]) -> Float[Tensor, " octave"]:
     """BARF's window, equation 4 of the challenge report: the octaves fade in one after the other."""
-    return (1 - torch.cos(torch.pi * (open_octaves - torch.arange(octaves).to(open_octaves)).clamp(0, 1))) / 2
+    return (
+        1 - torch.cos(torch.pi * (open_octaves - torch.arange(octaves, device=open_octaves.device)).clamp(0, 1))
+    ) / 2
 
 
 def encoded_width(octaves: int) -> int:

@@ -19,7 +19,8 @@ class FeatureMaps:
     """Take the nearest cell instead of interpolating. Beyond the border, both repeat the border."""
 
     def positions(self, pixels: Float[Tensor, "*batch 2"]) -> Float[Tensor, "*batch 2"]:
-        return pixels * pixels.new_tensor(self.scale) + pixels.new_tensor(self.shift)
+        # Plain numbers need no copy to the device, which a CUDA graph could not hold.
+        return torch.stack([pixels[..., axis] * self.scale[axis] + self.shift[axis] for axis in (0, 1)], dim=-1)
 
 
 def lookup(

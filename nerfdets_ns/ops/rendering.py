@@ -40,7 +40,8 @@ def importance_places(
 
 def compositing_weights(opacity: Float[Tensor, "ray sample"]) -> Float[Tensor, "ray sample"]:
     """The share of each sample in its ray's colour: its opacity times the light that reaches it."""
-    return opacity * F.pad(1 - opacity[:, :-1] + 1e-10, (1, 0), value=1.0).cumprod(dim=-1)
+    # The gradient of a cumulative product makes the host wait for the GPU.
+    return opacity * F.pad((1 - opacity[:, :-1] + 1e-10).log(), (1, 0)).cumsum(dim=-1).exp()
 
 
 def depths_within(rays: Rays, bounds: Float[Tensor, "2 3"]) -> tuple[Float[Tensor, " ray"], Float[Tensor, " ray"]]:

@@ -39,7 +39,7 @@ class SparseConfig:
     depth_samples: int = 16
     """Samples close around the coarse network's depth."""
     skip_empty: bool = True
-    """Skip what lies outside the cube or the silhouettes, or behind a surface. Without, it is exactly pixelNeRF."""
+    """Skip the samples that hardly show, such as those outside the silhouettes. Without, it is exactly pixelNeRF."""
     pixel_shift: float = 0.0
     """Pixels added to every principal point. The released baseline was trained with 0.5."""
     mesh_resolution: int = 256
@@ -66,6 +66,10 @@ class FineTuning:
     mode: FineTuneMode = "frozen-encoder"
     learning_rate: float = 1e-4
     rays: int = 512
+    coarse_samples: int = 8
+    """Along the part of a ray that lies in the hull. Without `skip_empty`, the network's own counts hold."""
+    surface_samples: int = 4
+    """Drawn by the coarse weights, and as many again around the coarse depth."""
 
 
 @dataclass(frozen=True)

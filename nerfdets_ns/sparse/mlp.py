@@ -1,6 +1,6 @@
 """pixelNeRF's residual MLP, from a point's code and features in every view to its colour and density."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import torch
 import torch.nn.functional as F
@@ -16,11 +16,11 @@ class Block(nn.Module):
         self.fc_0, self.fc_1 = nn.Linear(width, width), nn.Linear(width, width)
 
     def forward(self, x: Tensor) -> Tensor:
-        return x + self.fc_1(self.inner(x))
+        return self.fc_1(self.inner(x)).add_(x)
 
-    def mean_over_views(self, x: Float[Tensor, "view point width"]) -> Float[Tensor, "point width"]:
+    def mean_over_views(self, x: Float[Tensor, "pair width"], shape: torch.Size) -> Float[Tensor, "point width"]:
         """The mean of `forward`. It commutes with the last layer, which then runs once and not for each view."""
-        return x.mean(0) + self.fc_1(self.inner(x).mean(0))
+        return x.unflatten(0, shape).mean(0) + self.fc_1(self.inner(x).unflatten(0, shape).mean(0))
 
     def inner(self, x: Tensor) -> Tensor:
         return self.fc_0(x.relu()).relu_()
@@ -48,16 +48,17 @@ class ResidualMLP(nn.Module):
         return torch.cat(weights), torch.cat(biases)
 
     def forward(
-        self, code: Float[Tensor, "view point code"], feature_terms: Float[Tensor, "view point term"]
+        self, code: Float[Tensor, "view point code"], features: Float[Tensor, "pair channel"], *, folded: bool
     ) -> Float[Tensor, "point 4"]:
-        """RGB and density."""
+        """RGB and density. Features are in the code's order, and folded ones have been through `feature_layer`."""
         blocks: Sequence[Block] = [block for block in self.blocks if isinstance(block, Block)]
-        *earlier, last = terms = feature_terms.chunk(len(self.lin_z), dim=-1)
-        x = self.lin_in(code)
-        for block, term in zip(blocks, earlier, strict=False):
-            x = block(x + term)
-        x = blocks[len(earlier)].mean_over_views(x + last)
-        for block in blocks[len(terms) :]:
+        last, x = len(self.lin_z) - 1, self.lin_in(code.flatten(0, 1))
+        features = features.to(x.dtype)
+        terms: Iterator[Tensor] = iter(features.chunk(last + 1, -1)) if folded else (z(features) for z in self.lin_z)
+        for block in blocks[:last]:
+            x = block(x.add_(next(terms)))
+        x = blocks[last].mean_over_views(x.add_(next(terms)), code.shape[:2])
+        for block in blocks[last + 1 :]:
             x = block(x)
         color, density = self.lin_out(x.relu()).float().split([3, 1], dim=-1)
         return torch.cat([color.sigmoid(), F.softplus(density - 1) if self.softplus else density.relu()], dim=-1)

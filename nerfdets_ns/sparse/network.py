@@ -1,8 +1,9 @@
 """pixelNeRF, with the challenge winner's depth loss and annealed encoding."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from functools import cache, cached_property, partial
+from typing import Literal
 
 import torch
 import torch.nn.functional as F
@@ -10,27 +11,24 @@ from jaxtyping import Float, UInt8
 from torch import Tensor, nn
 
 from nerfdets_ns.data.object_batches import ObjectBatch, ObjectTargets
-from nerfdets_ns.geometry.cameras import Cameras, Rays, project
+from nerfdets_ns.geometry.cameras import Cameras, Rays, project_by
 from nerfdets_ns.ops.encoding import annealing_weights, encoded_width, positional_encoding
 from nerfdets_ns.ops.lookup import FeatureMaps, lookup
-from nerfdets_ns.ops.rendering import compositing_weights
 from nerfdets_ns.ops.resnet import ResNet
 from nerfdets_ns.scene import Views
 from nerfdets_ns.sparse.config import SparseConfig
 from nerfdets_ns.sparse.depths import Depths
 from nerfdets_ns.sparse.hull import Hull
 from nerfdets_ns.sparse.interface import Rendering
+from nerfdets_ns.sparse.marching import Marched, march, march_visible
 from nerfdets_ns.sparse.mlp import ResidualMLP
 
 Pass = Literal["coarse", "fine"]
 PASSES: tuple[Pass, Pass] = ("coarse", "fine")
 LOWEST_FREQUENCY = 1.5
 STEM_WIDTH = 64
-# The floor of the importance weights. Stopping sooner would move the fine samples.
-MIN_TRANSMITTANCE = 1e-5
-SAMPLES_PER_SLAB = 16
 # Activations evaluated at once: what fits a CPU's caches, and what keeps a GPU busy.
-VALUES_PER_PASS = {"cpu": 2**19, "cuda": 2**27}
+VALUES_PER_PASS = {"cpu": 2**19, "cuda": 2**26}
 
 
 @dataclass(frozen=True)
@@ -39,17 +37,14 @@ class Encoded:
 
     cameras: Cameras
     hull: Hull
-    maps: dict[Pass, Float[Tensor, "view height width channel"]]
+    maps: Callable[[Pass], Float[Tensor, "view height width channel"]]
+    """Folded ones are large, and made when first needed: images need only the fine network's."""
     folded: bool
     """Whether each MLP's feature layer is already applied to its maps."""
 
-
-class Marched(NamedTuple):
-    color: Float[Tensor, "ray 3"]
-    """RGB over black."""
-    distance: Float[Tensor, " ray"]
-    """Equation 1 of the report. It is not divided by the opacity, so an empty ray gives 0."""
-    weights: Float[Tensor, "ray sample"]
+    @cached_property
+    def image_from_world(self) -> Float[Tensor, "view 3 4"]:
+        return self.cameras.image_from_world
 
 
 def encoder_input(images: UInt8[Tensor, "view 3 height width"]) -> Float[Tensor, "view 3 height width"]:
@@ -81,17 +76,26 @@ class PixelNeRF(nn.Module):
 
     @property
     def rays_per_pass(self) -> int:
-        return 65536 if self.device.type == "cuda" else 4096
+        return 2**18 if self.device.type == "cuda" else 4096
 
     def encode(self, views: Views, *, fold: bool = True) -> Encoded:
-        """Folding pays when there are more samples than pixels: in rendering, and not in training."""
+        """Folding pays when there are more samples than pixels: in rendering, and not in training.
+
+        Folded maps pass no gradients.
+        """
         views = views.to(self.device)
         return self._encoded(views, self._levels(views.images), fold)
 
     @torch.no_grad()
     def trace(self, rays: Rays, encoded: Encoded) -> Rendering:
-        _, fine = self.render(rays, encoded, Depths.along(rays, self.config))
-        return Rendering(fine.color, fine.distance, fine.weights.sum(-1))
+        if not self.config.skip_empty:
+            _, fine = self.render(rays, encoded, Depths.along(rays, self.config))
+            return Rendering(fine.color, fine.distance, fine.weights.sum(-1))
+        (hit,) = encoded.hull.contains(rays.at(Depths.along(rays, self.config).coarse())).any(-1).nonzero(as_tuple=True)
+        field, chosen = partial(self.query, "fine", encoded=encoded), rays[hit]
+        fine = march_visible(field, chosen, Depths.along(chosen, self.config), encoded.hull)
+        parts = fine.color, fine.distance, fine.weights.sum(-1)
+        return Rendering(*(part.new_zeros(len(rays), *part.shape[1:]).index_copy_(0, hit, part) for part in parts))
 
     def density(self, points: Float[Tensor, "point 3"], encoded: Encoded) -> Float[Tensor, " point"]:
         """As the challenge's baseline takes it: the coarse network's, seen from no direction."""
@@ -113,31 +117,37 @@ class PixelNeRF(nn.Module):
         mlp = self.coarse if name == "coarse" else self.fine
         features, code = self.features(name, points, encoded), self.code(points, directions, encoded.cameras)
         with torch.autocast(self.device.type, torch.bfloat16, enabled=self.use_bfloat16):
-            return mlp(code, features if encoded.folded else F.linear(features, *mlp.feature_layer()))
+            return mlp(code, features.flatten(0, 1), folded=encoded.folded)
 
     def features(
         self, name: Pass, points: Float[Tensor, "point 3"], encoded: Encoded
     ) -> Float[Tensor, "view point channel"]:
-        cameras, values = encoded.cameras, encoded.maps[name]
+        cameras, values = encoded.cameras, encoded.maps(name)
         # The first cell's centre lies on the first pixel's.
         x, y = values.shape[2] / cameras.width, values.shape[1] / cameras.height
         maps = FeatureMaps(values, scale=(x, y), shift=((1 - x) / 2, (1 - y) / 2))
         view = torch.arange(len(cameras), device=self.device).repeat_interleave(len(points))
-        return lookup(maps, view, project(points, cameras)[0].flatten(0, 1)).unflatten(0, (len(cameras), len(points)))
+        pixels, _ = project_by(points, encoded.image_from_world)
+        return lookup(maps, view, pixels.flatten(0, 1)).unflatten(0, (len(cameras), len(points)))
 
     def code(
         self, points: Float[Tensor, "point 3"], directions: Float[Tensor, "point 3"], cameras: Cameras
     ) -> Float[Tensor, "view point code"]:
         """Points are turned into each camera's OpenGL axes but not moved, so the object must lie at the origin."""
-        axes = cameras.world_from_camera[:, :3, :3] * points.new_tensor([1, -1, -1])
+        axes = torch.cat([cameras.world_from_camera[:, :3, :1], -cameras.world_from_camera[:, :3, 1:3]], dim=-1)
         weights = annealing_weights(self.config.octaves, self.open_octaves)
         encoding = positional_encoding(points @ axes, self.config.octaves, lowest=LOWEST_FREQUENCY, weights=weights)
         return torch.cat([encoding, directions @ axes], dim=-1)
 
     def render(self, rays: Rays, encoded: Encoded, depths: Depths) -> tuple[Marched, Marched]:
         """The coarse result and the fine one, which is the output. The rays have unit length."""
-        coarse = self._march("coarse", rays, depths.coarse(), depths.far, encoded)
-        return coarse, self._march("fine", rays, depths.fine(coarse.weights, coarse.distance), depths.far, encoded)
+        hull = encoded.hull if self.config.skip_empty else None
+
+        def marched(name: Pass, places: Float[Tensor, "ray sample"]) -> Marched:
+            return march(partial(self.query, name, encoded=encoded), rays, places, depths.far, hull)
+
+        coarse = marched("coarse", depths.coarse())
+        return coarse, marched("fine", depths.fine(coarse.weights, coarse.distance))
 
     def forward(self, batch: ObjectBatch) -> dict[str, Tensor]:
         if batch.progress is not None:
@@ -159,27 +169,6 @@ class PixelNeRF(nn.Module):
                 losses |= {key: losses.get(key, 0) + loss / len(objects) for key, loss in own.items()}
         return losses
 
-    def _march(
-        self, name: Pass, rays: Rays, depths: Float[Tensor, "ray sample"], far: Float[Tensor, "ray 1"], encoded: Encoded
-    ) -> Marched:
-        points, steps, skip = rays.at(depths), depths.diff(append=far), self.config.skip_empty
-        wanted = (
-            encoded.hull.contains(points.flatten(0, 1)) if skip else depths.new_ones(depths.numel(), dtype=torch.bool)
-        )
-        wanted = wanted.view_as(depths)
-        # Without gradients, rays go front to back in slabs, and drop out once they are opaque.
-        slab = SAMPLES_PER_SLAB if skip and not torch.is_grad_enabled() else depths.shape[1]
-        colors, opacity, light = torch.zeros_like(points), torch.zeros_like(depths), torch.ones_like(far)
-        for start in range(0, depths.shape[1], slab):
-            ray, sample = (wanted[:, start : start + slab] & (light >= MIN_TRANSMITTANCE)).nonzero(as_tuple=True)
-            sample = sample + start
-            outputs = self.query(name, points[ray, sample], rays.directions[ray], encoded)
-            colors[ray, sample] = outputs[:, :3]
-            opacity[ray, sample] = -torch.expm1(-outputs[:, 3] * steps[ray, sample])
-            light = light * (1 - opacity[:, start : start + slab].detach()).prod(dim=-1, keepdim=True)
-        weights = compositing_weights(opacity)
-        return Marched((weights[:, None] @ colors)[:, 0], (weights * depths).sum(-1), weights)
-
     def _levels(self, images: Tensor) -> list[Tensor]:
         return self.backbone(encoder_input(images), first_pool=self.config.first_pool)
 
@@ -195,18 +184,23 @@ class PixelNeRF(nn.Module):
         def enlarged(level: Tensor) -> Float[Tensor, "view height width channel"]:
             return F.interpolate(level, levels[0].shape[2:], mode="bilinear", align_corners=True).permute(0, 2, 3, 1)
 
-        def folded(mlp: ResidualMLP) -> Tensor:
+        @cache
+        @torch.no_grad()
+        def folded(name: Pass) -> Tensor:
             # A linear layer commutes with interpolation, so it can run on each level while that is small.
-            weight, maps = mlp.feature_layer()
-            for level, columns in zip(levels, weight.split([level.shape[1] for level in levels], dim=1), strict=True):
-                maps = enlarged(F.conv2d(level, columns[..., None, None])).add_(maps)
-            return maps.contiguous()
+            weight, bias = (self.coarse if name == "coarse" else self.fine).feature_layer()
+            first, *others = weight.split([level.shape[1] for level in levels], dim=1)
+            maps = F.linear(levels[0].permute(0, 2, 3, 1).contiguous(), first, bias)
+            for level, columns in zip(levels[1:], others, strict=True):
+                for own, small in zip(maps, level.split(1), strict=True):
+                    own += enlarged(F.conv2d(small, columns[..., None, None]))[0]
+            return maps
 
+        cameras, hull = self.as_trained(views.cameras), Hull.of(views)
         if fold:
-            maps: dict[Pass, Tensor] = {"coarse": folded(self.coarse), "fine": folded(self.fine)}
-        else:
-            maps = dict.fromkeys(PASSES, torch.cat([enlarged(level) for level in levels], dim=-1))
-        return Encoded(self.as_trained(views.cameras), Hull.of(views), maps, fold)
+            return Encoded(cameras, hull, folded, folded=True)
+        joined = torch.cat([enlarged(level) for level in levels], dim=-1)
+        return Encoded(cameras, hull, lambda _: joined, folded=False)
 
     def as_trained(self, cameras: Cameras, enlargement: float = 1.0) -> Cameras:
         """The cameras as the weights know them, for images that are `enlargement` times the inputs' size."""

@@ -15,8 +15,8 @@ from nerfdets_ns.formats.layouts import open_objects
 from nerfdets_ns.geometry.cameras import image_rays
 from nerfdets_ns.metrics.images import psnr
 from nerfdets_ns.ops.encoding import annealing_weights
-from nerfdets_ns.sparse import network as module
-from nerfdets_ns.sparse.config import TINY, FineTuning
+from nerfdets_ns.sparse import marching
+from nerfdets_ns.sparse.config import TINY, FineTuning, SparseConfig
 from nerfdets_ns.sparse.depths import Depths
 from nerfdets_ns.sparse.finetune import fine_tuned
 from nerfdets_ns.sparse.hull import Hull
@@ -26,6 +26,8 @@ from nerfdets_ns.sparse.storage import load_network, save_network
 from nerfdets_ns.sparse.surface import extract_mesh
 from nerfdets_ns.synthetic.objects import make_object
 from tests.samples import small_network
+
+DEVICES = ["cpu", *(["cuda"] if torch.cuda.is_available() else [])]
 
 
 @pytest.fixture(scope="module")
@@ -77,14 +79,48 @@ def test_the_hull_holds_the_surface_and_little_else(views):
 
 
 @torch.no_grad()
-def test_stopping_early_saves_work_and_moves_nothing(views, monkeypatch):
+def test_stopping_early_saves_work_and_moves_under_one_level(views, monkeypatch):
     network, evaluated = filled(small_network(), 200), []
     network.fine.register_forward_hook(lambda _, inputs, output: evaluated.append(len(output)))
     encoded, rays = network.encode(views[:1]), image_rays(views.cameras[5:])[::7]
     early, work = render_rays(network, encoded, rays), sum(evaluated)
-    monkeypatch.setattr(module, "MIN_TRANSMITTANCE", 0)
+    monkeypatch.setattr(marching, "MAX_OPTICAL_DEPTH", math.inf)
     assert_close(early, render_rays(network, encoded, rays), atol=2e-3, rtol=0)
     assert work < 0.9 * (sum(evaluated) - work)
+
+
+def test_the_visible_samples_give_pixelnerfs_picture_for_a_twentieth_of_its_evaluations(views):
+    evaluated = []
+
+    def ball(points, directions):
+        evaluated.append(len(points))
+        density = 60 * (50 * (0.7 - points.norm(dim=-1, keepdim=True))).sigmoid()
+        return torch.cat([(6 * points + directions).sin() / 2 + 0.5, density], dim=-1)
+
+    rays, _ = image_rays(views.cameras[5:]).normalized()
+    others, _ = image_rays(views.cameras[:3]).normalized()
+    hull = Hull(views.cameras[:3], others.origins.cross(others.directions, dim=-1).norm(dim=-1).view(3, 32, 32) < 0.9)
+    depths = Depths.along(rays, SparseConfig())
+    found, work = marching.march_visible(ball, rays, depths, hull), sum(evaluated)
+    coarse = marching.march(ball, rays, depths.coarse(), depths.far, None)
+    plain = marching.march(ball, rays, depths.fine(coarse.weights, coarse.distance), depths.far, None)
+    assert psnr(*(one.color.T.view(1, 3, 32, 32) for one in (found, plain))) > 45 and plain.color.max() > 0.9
+    assert (found.distance - plain.distance).abs().mean() < 0.005 and work < 8 * len(rays)
+
+
+def test_rays_that_all_miss_the_hull_are_black(views):
+    network = filled(small_network(), 50)
+    nothing = replace(views[:1], alpha=torch.zeros_like(views.alpha[:1]))
+    tuned = fine_tuned(network, nothing, FineTuning(1, rays=8))
+    assert not render_rays(tuned, tuned.encode(nothing), image_rays(nothing.cameras)).color.any()
+
+
+def test_depths_within_the_hull_span_it_closely(views):
+    hull, (rays, _) = Hull.of(views[:3]), image_rays(views.cameras[:1])[views.alpha[0].flatten() == 255].normalized()
+    whole = Depths.along(rays, SparseConfig(coarse_samples=128))
+    narrow, inside = whole.within(hull, rays), hull.contains(rays.at(whole.coarse()))
+    spanned = (whole.coarse() >= narrow.near) & (whole.coarse() <= narrow.far)
+    assert spanned[inside].float().mean() > 0.995 and spanned.sum() < 1.25 * inside.sum()
 
 
 def test_the_fine_loss_reaches_the_coarse_network_through_its_depth(views):
@@ -134,6 +170,23 @@ def test_fine_tuning_changes_only_its_part_of_a_copy(views, mode, changed):
     moved = [name for name in before if not torch.equal(before[name], tuned[name])]
     assert {name.split(".")[0] for name in moved} == changed and not any("running" in name for name in moved)
     assert_close(network.state_dict(), before, atol=0, rtol=0)
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("skip_empty", [True, False])
+def test_fine_tuning_fits_the_inputs(views, device, skip_empty):
+    def score(network):
+        return psnr(render_views(network, network.encode(inputs), inputs.cameras)[0] / 255, inputs.images / 255)
+
+    network, inputs = small_network(skip_empty=skip_empty).eval().to(device), views[:2]
+    assert score(fine_tuned(network, inputs, FineTuning(30, learning_rate=3e-3, rays=64))) > score(network) + 2
+
+
+def test_fine_tuning_skips_a_step_whose_gradient_is_not_finite(views):
+    network = small_network().eval()
+    network.coarse.lin_out.bias.data[0] = math.nan
+    tuned = fine_tuned(network, views[:1], FineTuning(1, rays=8))
+    assert_close(tuned.state_dict(), network.state_dict(), atol=0, rtol=0, equal_nan=True)
 
 
 def test_it_learns_an_object(views):

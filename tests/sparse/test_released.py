@@ -53,7 +53,7 @@ def assert_known(found, expected):
 
 def test_the_inputs_of_the_mlp(network, known):
     encoded = network.encode(inputs(known, 1), fold=False)
-    assert_known(encoded.maps["fine"][0, ..., ::16].permute(2, 0, 1), known["feature_map_every_16th"])
+    assert_known(encoded.maps("fine")[0, ..., ::16].permute(2, 0, 1), known["feature_map_every_16th"])
     assert_known(network.features("fine", known["points"], encoded)[0], known["sampled_features"])
     code = network.code(known["points"], known["directions"], encoded.cameras)
     assert_known(code[0], known["encoded_inputs"][:, code_order()])
