@@ -68,7 +68,7 @@ def test_huge_logits_pick_one_view_without_overflow(form):
     assert features.item() == pytest.approx(2)
 
 
-def check_kernel(pooling, views, points, channels, *, heads=0, code=1, nearest=False, maps_learn=True):
+def check_kernel(pooling, views, points, channels, *, heads=0, code=1, nearest=False, maps_learn=True, bfloat16=False):
     """Against the reference in float64. One point is seen by no view, and the maps end inside the image."""
     cameras, (places, *_) = random_inputs(views, points)
     places = torch.cat([places.detach(), places.new_tensor([[0, 0, 100]])])
@@ -76,6 +76,8 @@ def check_kernel(pooling, views, points, channels, *, heads=0, code=1, nearest=F
     results = []
     for form, dtype in (lift_fused, torch.float32), (lift_reference, torch.float64):
         leaves = [tensor.float().to(KERNEL_DEVICE, dtype).clone() for tensor in inputs]
+        if bfloat16:
+            leaves[1] = leaves[1].bfloat16().to(torch.bfloat16 if form is lift_fused else dtype)
         learnt = [leaf.requires_grad_() for leaf in leaves if maps_learn or leaf.ndim < 4]
         maps = [FeatureMaps(leaves[1], (0.25, 0.3), (-2, -1.5), nearest), FeatureMaps(leaves[2], (0.1, 0.1))]
         maps, chosen = (maps[:1], Weighted(heads, *leaves[3:])) if pooling == "weighted" else (maps, pooling)
@@ -84,7 +86,8 @@ def check_kernel(pooling, views, points, channels, *, heads=0, code=1, nearest=F
         results.append([count, features, *grad(features, learnt, probe, materialize_grads=True)])
     assert results[1][0].max() > 0 and results[1][0][-1] == 0
     for fused, plain in zip(*results, strict=True):
-        assert_close(fused.to(plain), plain, rtol=0, atol=2e-5 * max(1, plain.abs().max().item()))
+        rounding = 2**-8 if fused.dtype == torch.bfloat16 else 0
+        assert_close(fused.to(plain), plain, rtol=rounding, atol=2e-5 * max(1, plain.abs().max().item()))
 
 
 @needs_triton
@@ -98,6 +101,8 @@ def check_kernel(pooling, views, points, channels, *, heads=0, code=1, nearest=F
         ("weighted", 5, 9, 18, {"heads": 3, "code": 7}),
         ("weighted", 3, 2, 18, {"heads": 3, "code": 7, "nearest": True, "maps_learn": False}),
         ("weighted", 4, 1, 264, {"heads": 8, "code": 32}),
+        ("weighted", 4, 2, 264, {"heads": 8, "code": 32, "bfloat16": True}),
+        ("mean", 3, 2, 256, {"nearest": True, "bfloat16": True}),
     ],
 )
 def test_the_kernel_matches_the_reference_in_values_and_gradients(pooling, views, points, channels, options):
