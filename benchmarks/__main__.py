@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache
+from pathlib import Path
 from typing import Annotated, Any
 
 import rich
@@ -10,10 +11,10 @@ import torch
 import typer
 from rich.table import Table
 
-from benchmarks import detection
+from benchmarks import detection, sparse
 from benchmarks.measure import Row, in_new_process
 
-ROWS: dict[str, Row[Any]] = {row.name: row for row in [*detection.ROWS]}
+ROWS: dict[str, Row[Any]] = {row.name: row for row in [*detection.ROWS, *sparse.ROWS]}
 
 
 def results(rows: Sequence[Row[Any]], device: str, quick: bool) -> Iterator[dict[str, Any]]:
@@ -48,11 +49,15 @@ def main(
     quick: Annotated[bool, typer.Option("--quick", help="Small sizes, once each, to see that all rows run.")] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON document and nothing else.")] = False,
     rows: Annotated[str, typer.Option(help="The rows to run, with commas between them.")] = ",".join(ROWS),
+    pixelnerf_weights: Annotated[
+        Path | None, typer.Option(help="Trained sparse-pixelnerf weights. Without, a stand-in is fitted.", exists=True)
+    ] = None,
 ) -> None:
     if unknown := set(rows.split(",")) - set(ROWS):
         raise typer.BadParameter(f"There is no row {min(unknown)!r}. Choose from {', '.join(ROWS)}.")
     device = "cuda" if torch.cuda.is_available() else "cpu"
-    measured = list(results([ROWS[name] for name in rows.split(",")], device, quick))
+    known = ROWS | {row.name: row for row in sparse.rows(pixelnerf_weights)}
+    measured = list(results([known[name] for name in rows.split(",")], device, quick))
     print(json.dumps({"rows": measured})) if as_json else rich.print(as_table(measured))
 
 

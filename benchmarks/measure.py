@@ -25,7 +25,7 @@ class Timed:
     scale: float = 1.0
     """The whole work as a multiple of what `run` does, where a subset stands for it."""
     figures: Callable[[Any], Mapping[str, float]] = lambda result: {}
-    """More numbers to report, such as a PSNR, from what `run` returned. It is not timed."""
+    """More numbers to report, such as a PSNR, from what `run` returned. It is not timed, and may replace `seconds`."""
 
 
 @dataclass(frozen=True)

@@ -104,7 +104,7 @@ def test_the_visible_samples_give_pixelnerfs_picture_for_a_twentieth_of_its_eval
     found, work = marching.march_visible(ball, rays, depths, hull), sum(evaluated)
     coarse = marching.march(ball, rays, depths.coarse(), depths.far, None)
     plain = marching.march(ball, rays, depths.fine(coarse.weights, coarse.distance), depths.far, None)
-    assert psnr(*(one.color.T.view(1, 3, 32, 32) for one in (found, plain))) > 45 and plain.color.max() > 0.9
+    assert psnr(found.color, plain.color) > 45 and plain.color.max() > 0.9
     assert (found.distance - plain.distance).abs().mean() < 0.005 and work < 8 * len(rays)
 
 
