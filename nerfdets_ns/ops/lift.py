@@ -36,9 +36,9 @@ class Weighted:
     weight: Float[Tensor, "channel code"]
     bias: Float[Tensor, " channel"]
 
-    def from_distance(self, distance: Float[Tensor, "*batch"]) -> Float[Tensor, "*batch channel"]:
-        """What a point's distance to the camera adds to every channel."""
-        return F.linear(self.phases.addcmul(distance[..., None], self.frequencies).sin(), self.weight, self.bias)
+    def code(self, distance: Float[Tensor, "*batch"]) -> Float[Tensor, "*batch code"]:
+        """Of a point's distance to the camera. Through `weight` and `bias`, it adds to every channel."""
+        return self.phases.addcmul(distance[..., None], self.frequencies).sin()
 
 
 Pooling = Literal["mean", "moments"] | Weighted
@@ -102,7 +102,8 @@ def lift_reference(
     samples = torch.cat([lookup_reference(one, pixels) for one in maps], dim=-1)
     seen, count = visible[..., None], visible.sum(0)
     if isinstance(pooling, Weighted):
-        samples = samples + pooling.from_distance((points - cameras.positions[:, None]).norm(dim=-1))
+        code = pooling.code((points - cameras.positions[:, None]).norm(dim=-1))
+        samples = samples + F.linear(code, pooling.weight, pooling.bias)
         values, logits = _split_heads(samples, pooling.heads)
         weights = logits.masked_fill(~seen, torch.finfo(logits.dtype).min).softmax(dim=0) * seen
         fused = einsum(weights, values, "view point head, view point head channel -> point head channel")
@@ -127,7 +128,8 @@ def _lift_visible(
 
     if isinstance(pooling, Weighted):
         distance = (points.index_select(0, point) - cameras.positions[view]).norm(dim=-1)
-        values, logits = _split_heads(samples + pooling.from_distance(distance), pooling.heads)
+        samples.add_(pooling.bias).addmm_(pooling.code(distance), pooling.weight.T)
+        values, logits = _split_heads(samples, pooling.heads)
         highest = logits.new_zeros(len(points), pooling.heads).scatter_reduce_(
             0, point[:, None].expand_as(logits), logits.detach(), "amax", include_self=False
         )

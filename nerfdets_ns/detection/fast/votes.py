@@ -49,7 +49,7 @@ class Votes:
     """The log of the code's expected error."""
 
     def __getitem__(self, chosen: Int[Tensor, " chosen"]) -> "Votes":
-        return Votes(*(part[chosen] for part in vars(self).values()))
+        return Votes(*(part.index_select(0, chosen) for part in vars(self).values()))
 
     @property
     def probabilities(self) -> Float[Tensor, "point label"]:
