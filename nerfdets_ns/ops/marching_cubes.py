@@ -30,7 +30,7 @@ def outer_surface(
     """
     side, device = len(values), values.device
     solid = values.take(cells[:, None] + flat_index(CORNERS, side).to(device)) > 0
-    cases = (solid << torch.arange(8, device=device)).sum(-1)
+    cases = (solid.long() << torch.arange(8, device=device)).sum(-1)
     starts, axes, counts = _case_table()
     # An edge's number is its axis and then its lower end, so sorting lines up those along each column in z.
     cell, slot = (torch.arange(axes.shape[1], device=device) < counts.to(device)[cases, None]).nonzero(as_tuple=True)

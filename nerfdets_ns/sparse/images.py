@@ -39,7 +39,7 @@ def render_views(
     network: SparseNetwork, encoded: EncodedObject, cameras: Cameras, enlargement: float | None = None
 ) -> tuple[UInt8[Tensor, "view 3 height width"], Float[Tensor, "view height width"]]:
     """RGB on black, and z-depth. Cameras that are not framed as the inputs are need their `enlargement` of them."""
-    cameras = network.as_trained(cameras, enlargement or cameras.width / encoded.cameras.width)
+    cameras = network.as_trained(cameras, enlargement or cameras.width / encoded.cameras.width).to(network.device)
     views = [render_rays(network, encoded, image_rays(cameras[[view]])) for view in range(len(cameras))]
     shape = (len(cameras), cameras.height, cameras.width)
     color = torch.stack([view.color for view in views]).view(*shape, 3).permute(0, 3, 1, 2)
