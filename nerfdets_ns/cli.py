@@ -105,11 +105,17 @@ def reconstruct(
     skip_empty: Annotated[
         bool | None, typer.Option(help="Skip space outside the silhouettes.", show_default="as trained")
     ] = None,
+    refine_splats: Annotated[bool, typer.Option(help="On CUDA, fit the splats to renders with gsplat.")] = True,
+    dataset: Annotated[
+        bool, typer.Option("--dataset", help="Also write renders from all round as a Nerfstudio data set.")
+    ] = False,
+    dataset_views: Annotated[int, typer.Option(min=2, max=1000, help="Images in that data set.")] = 60,
+    dataset_size: Annotated[int | None, typer.Option(min=8, max=4096, show_default="what renders in seconds")] = None,
     device: Device = None,
     precision: Precision = "auto",
     view: View = False,
 ) -> None:
-    """Rebuild objects from a few views. Writes new views, depth, a turntable and a mesh."""
+    """Rebuild objects from a few views. Writes new views, depth, a turntable, a mesh and Gaussian splats."""
     nerfdets_ns.reconstruct(**locals())
 
 

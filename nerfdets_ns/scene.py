@@ -199,7 +199,7 @@ class ObjectFrames(Protocol):
     def has_depth(self) -> bool: ...
 
     def rgba(self, index: int) -> UInt8[np.ndarray, "height width 4"]:
-        """With straight alpha. An image without alpha gets it from its black background."""
+        """With straight alpha. An image without alpha gets it from its background."""
         ...
 
     def depth(self, index: int) -> Float[np.ndarray, "height width"] | None:

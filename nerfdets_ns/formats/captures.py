@@ -1,6 +1,5 @@
 """Nerfstudio captures: a folder with transforms.json and perhaps boxes.json, or a folder of such folders."""
 
-import json
 import math
 from collections.abc import Sequence
 from contextlib import suppress
@@ -15,13 +14,12 @@ from nerfdets_ns.dataset import RoomDataset, RoomEntry
 from nerfdets_ns.formats.boxes import BOXES_FILE, distinct_classes, read_boxes, write_boxes
 from nerfdets_ns.formats.capture_files import DOWNSCALES, CaptureFiles
 from nerfdets_ns.formats.capture_frames import CaptureFrames, downscale_for
-from nerfdets_ns.formats.files import atomic_path
 from nerfdets_ns.formats.findings import Finding, summarise
 from nerfdets_ns.formats.frames import keep_posed, lacking, make_cameras, pinhole
 from nerfdets_ns.formats.images import MILLIMETRES_PER_METRE, encode_image, read_photo_size, to_millimetres
 from nerfdets_ns.formats.meshes import read_mesh
 from nerfdets_ns.formats.reading import subfolders, such_as
-from nerfdets_ns.formats.transforms import FLIP_Y_AND_Z, Transforms, lens_of, poses_of, read_transforms
+from nerfdets_ns.formats.transforms import Transforms, lens_of, poses_of, read_transforms, write_transforms
 from nerfdets_ns.formats.up import up_text
 from nerfdets_ns.geometry.boxes import Boxes
 from nerfdets_ns.geometry.cameras import Cameras
@@ -79,7 +77,7 @@ def read_capture(folder: Path, classes: tuple[str, ...]) -> Room:
 def write_capture(folder: Path, room: Room) -> None:
     """Writes a room as it is stored. transforms.json comes last, so a folder that has one is whole."""
     (folder / TRANSFORMS_FILE).unlink(missing_ok=True)
-    cameras, records = room.stored_cameras, []
+    records = []
     for index, name in enumerate(room.frames.names):
         record: dict[str, object] = {}
         images = {"file_path": (f"images/{name}.jpg", encode_image(room.frames.color(index), ".jpg"))}
@@ -89,20 +87,17 @@ def write_capture(folder: Path, room: Room) -> None:
             (folder / relative).parent.mkdir(parents=True, exist_ok=True)
             (folder / relative).write_bytes(data)
             record[key] = relative
-        (fx, _, cx), (_, fy, cy), _ = cameras.intrinsics[index].tolist()
-        pose = cameras.world_from_camera[index].numpy() * FLIP_Y_AND_Z
-        records.append(record | {"fl_x": fx, "fl_y": fy, "cx": cx, "cy": cy, "transform_matrix": pose.tolist()})
+        records.append(record)
     if room.stored_boxes is None:
         (folder / BOXES_FILE).unlink(missing_ok=True)
     else:
         write_boxes(folder / BOXES_FILE, room.stored_boxes, room.classes, scores=False)
-    document = {"camera_model": "OPENCV", "w": cameras.width, "h": cameras.height, "up": room.up}
+    document: dict[str, object] = {"up": room.up}
     if room.scale_is_known:
         document["metres_per_unit"] = room.metres_per_unit
     if room.metres_per_unit != 1:
         document["depth_unit_scale_factor"] = 1 / MILLIMETRES_PER_METRE / room.metres_per_unit
-    with atomic_path(folder / TRANSFORMS_FILE) as unfinished:
-        unfinished.write_text(json.dumps(document | {"frames": records}, indent=1), encoding="utf-8")
+    write_transforms(folder / TRANSFORMS_FILE, room.stored_cameras, records, document)
 
 
 def _capture(folder: Path, classes: tuple[str, ...]) -> Finding:

@@ -19,6 +19,7 @@ MILLIMETRES_PER_METRE = 1000
 EXR_BACKGROUND = 65504
 """The largest half float, which Blender writes where a ray meets nothing."""
 EXR_FARTHEST = 1e4
+PALETTE_SAMPLES = 20_000
 
 _NOT_DEPTH = "this is not a depth image. Store depth as a 16-bit grey PNG, in millimetres."
 _DAMAGED = "the image is damaged, or is neither JPEG nor PNG. Copy or download it again."
@@ -123,13 +124,11 @@ def read_any_depth(path: Path) -> Float[np.ndarray, "height width"]:
 
 
 def read_rgba(path: Path) -> UInt8[np.ndarray, "height width 4"]:
-    """With straight alpha. In an image without alpha, black is the background."""
+    """With straight alpha, which is 255 if the file has none."""
     image = _decode_8_bit(read_bytes(path), path)
     if image.shape[2:] == (4,):
         return cv2.cvtColor(image, cv2.COLOR_BGRA2RGBA)
-    rgba = cv2.cvtColor(image, cv2.COLOR_GRAY2RGBA if image.ndim == 2 else cv2.COLOR_BGR2RGBA)
-    rgba[..., 3] = 255 * rgba[..., :3].any(axis=-1)
-    return rgba
+    return cv2.cvtColor(image, cv2.COLOR_GRAY2RGBA if image.ndim == 2 else cv2.COLOR_BGR2RGBA)
 
 
 def read_size(path: Path) -> tuple[int, int]:
@@ -192,6 +191,18 @@ def write_image(path: Path, image: Integer[np.ndarray, "height width *channel"])
     """Writes a PNG if the path says so, and a JPEG otherwise."""
     with atomic_path(path) as partial:
         partial.write_bytes(encode_image(image, ".png" if path.suffix.lower() == ".png" else ".jpg"))
+
+
+def write_gif(path: Path, frames: UInt8[np.ndarray, "frame height width 3"], seconds: float) -> None:
+    """It loops. One palette for all frames is faster than one for each, and does not flicker."""
+    from PIL import Image
+
+    pixels = frames.reshape(-1, 1, 3)
+    palette = Image.fromarray(pixels[np.random.default_rng(0).integers(len(pixels), size=PALETTE_SAMPLES)]).quantize()
+    first, *others = (Image.fromarray(frame).quantize(palette=palette, dither=Image.Dither.NONE) for frame in frames)
+    options = {"duration": 1000 * seconds / len(frames), "loop": 0, "optimize": False}
+    with atomic_path(path) as partial:
+        first.save(partial, "GIF", save_all=True, append_images=others, **options)
 
 
 def _photo_size(data: bytes, path: Path, shape: tuple[int, int]) -> tuple[tuple[int, int], bool]:

@@ -1,5 +1,6 @@
 """A Nerfstudio capture of one object."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -14,10 +15,16 @@ from nerfdets_ns.formats.capture_frames import CaptureFrames
 from nerfdets_ns.formats.captures import TRANSFORMS_FILE, read_photos
 from nerfdets_ns.formats.cutouts import cut_out
 from nerfdets_ns.formats.findings import Finding, summarise
+from nerfdets_ns.formats.images import write_image
+from nerfdets_ns.formats.meshes import Mesh, write_mesh
 from nerfdets_ns.formats.reading import subfolders
-from nerfdets_ns.formats.transforms import read_transforms
+from nerfdets_ns.formats.transforms import read_transforms, write_transforms
+from nerfdets_ns.geometry.cameras import Cameras
+from nerfdets_ns.geometry.similarity import Vector
 from nerfdets_ns.geometry.up import up_from_cameras
 from nerfdets_ns.scene import Object, Shots
+
+CLOUD_FILE = "sparse_pc.ply"
 
 
 @dataclass(frozen=True)
@@ -60,3 +67,16 @@ def read_object_capture(folder: Path) -> Object:
     shots = Shots(tuple(photos.names), pinholes, CutOutFrames(photos), sizes)
     up = transforms.up or up_from_cameras(cameras)
     return Object(folder.name, shots, problems=tuple(problems), up=up, framed=False)
+
+
+def write_object_capture(
+    folder: Path, cameras: Cameras, images: Iterable[UInt8[np.ndarray, "height width 4"]], cloud: Mesh, up: Vector
+) -> None:
+    """The images are on black. transforms.json comes last, so a folder that has one is whole."""
+    (folder / TRANSFORMS_FILE).unlink(missing_ok=True)
+    files = [f"images/{index:04}.png" for index in range(len(cameras))]
+    for file, image in zip(files, images, strict=True):
+        write_image(folder / file, cv2.cvtColor(image, cv2.COLOR_mRGBA2RGBA))
+    write_mesh(folder / CLOUD_FILE, cloud)
+    shared = {"up": up, "ply_file_path": CLOUD_FILE}
+    write_transforms(folder / TRANSFORMS_FILE, cameras, [{"file_path": file} for file in files], shared)

@@ -8,15 +8,18 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path, PureWindowsPath
 
+import cv2
 import numpy as np
 from jaxtyping import Float, UInt8
 
-from nerfdets_ns.formats.captures import FLIP_Y_AND_Z, TRANSFORMS_FILE
+from nerfdets_ns.formats.captures import TRANSFORMS_FILE
+from nerfdets_ns.formats.cutouts import without_background
 from nerfdets_ns.formats.files import atomic_path
 from nerfdets_ns.formats.frames import keep_posed, lacking, make_cameras, pinhole
 from nerfdets_ns.formats.images import read_exr_depth, read_rgba, read_size, write_exr_depth, write_image
 from nerfdets_ns.formats.object_scans import find_challenge_cloud, find_scan, read_surface
 from nerfdets_ns.formats.reading import FETCH_AGAIN, accessing, loosely, names_in, read_json, such_as
+from nerfdets_ns.formats.transforms import FLIP_Y_AND_Z
 from nerfdets_ns.geometry.cameras import Cameras
 from nerfdets_ns.messages import DataError
 from nerfdets_ns.scene import Object, Shots
@@ -57,7 +60,10 @@ class RenderedFrames:
         return any(self.depth_paths)
 
     def rgba(self, index: int) -> UInt8[np.ndarray, "height width 4"]:
-        return read_rgba(self.image_paths[index])
+        rgba = read_rgba(path := self.image_paths[index])
+        return (
+            rgba if rgba[..., 3].min() < 255 else without_background(cv2.cvtColor(rgba, cv2.COLOR_RGBA2RGB), str(path))
+        )
 
     def depth(self, index: int) -> Float[np.ndarray, "height width"] | None:
         path = self.depth_paths[index]

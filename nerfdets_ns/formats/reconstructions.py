@@ -12,6 +12,7 @@ from nerfdets_ns.formats.reading import find_file, read_json
 
 IMAGES_FOLDER = "images"
 MESH_FILE = "mesh.ply"
+SPLATS_FILE = "splats.ply"
 POINTS_FILE = "pcd.ply"
 """What a submission to the challenge has in place of a mesh."""
 VIEWS_FILE = "views.json"

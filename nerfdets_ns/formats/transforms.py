@@ -1,14 +1,17 @@
 """Nerfstudio's transforms.json: its keys, and the poses and lenses that they give."""
 
-from collections.abc import Sequence
+import json
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from pathlib import Path
 
 import numpy as np
 from jaxtyping import Float
 
+from nerfdets_ns.formats.files import atomic_path
 from nerfdets_ns.formats.images import MILLIMETRES_PER_METRE
 from nerfdets_ns.formats.reading import read_json
+from nerfdets_ns.geometry.cameras import Cameras
 from nerfdets_ns.geometry.lenses import Lens
 from nerfdets_ns.geometry.similarity import Vector
 from nerfdets_ns.messages import DataError
@@ -89,6 +92,20 @@ def read_transforms(path: Path) -> Transforms:
     if transforms.up is not None:
         transforms.up = checked_up(transforms.up, f"{path}: `up`")
     return transforms
+
+
+def write_transforms(
+    path: Path, cameras: Cameras, files: Sequence[Mapping[str, object]], shared: Mapping[str, object]
+) -> None:
+    """`files` has each frame's keys that name files, and `shared` any more for the top level."""
+    frames = []
+    for own, pose, lens in zip(files, cameras.world_from_camera.numpy(), cameras.intrinsics.tolist(), strict=True):
+        (fx, _, cx), (_, fy, cy), _ = lens
+        matrix = (pose * FLIP_Y_AND_Z).tolist()
+        frames.append({**own, "fl_x": fx, "fl_y": fy, "cx": cx, "cy": cy, "transform_matrix": matrix})
+    document = {"camera_model": "OPENCV", "w": cameras.width, "h": cameras.height, **shared, "frames": frames}
+    with atomic_path(path) as unfinished:
+        unfinished.write_text(json.dumps(document, indent=1), encoding="utf-8")
 
 
 def poses_of(frames: Sequence[Frame]) -> Float[np.ndarray, "frame 4 4"]:

@@ -1,4 +1,4 @@
-"""`nerfdets reconstruct`: new views, depth, a turntable and a mesh of each object."""
+"""`nerfdets reconstruct`: new views, depth, a turntable, a mesh and splats of each object."""
 
 import logging
 import tempfile
@@ -8,16 +8,26 @@ from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 
-from PIL import Image
+import numpy as np
+import torch
 
 from nerfdets_ns.data.objects import DEFAULT_VIEWS, by_area, shrunk
 from nerfdets_ns.dataset import ObjectEntry, SplitChoice
 from nerfdets_ns.formats.files import atomic_path
-from nerfdets_ns.formats.images import encode_image, read_color, write_exr_depth, write_image
+from nerfdets_ns.formats.images import encode_image, read_color, write_exr_depth, write_gif, write_image
 from nerfdets_ns.formats.layouts import open_objects
-from nerfdets_ns.formats.meshes import Mesh, read_mesh, write_mesh, write_points
+from nerfdets_ns.formats.meshes import NO_FACES, Mesh, read_mesh, write_mesh, write_points
+from nerfdets_ns.formats.object_captures import write_object_capture
 from nerfdets_ns.formats.reading import parsing
-from nerfdets_ns.formats.reconstructions import IMAGES_FOLDER, MESH_FILE, POINTS_FILE, image_path, write_view_names
+from nerfdets_ns.formats.reconstructions import (
+    IMAGES_FOLDER,
+    MESH_FILE,
+    POINTS_FILE,
+    SPLATS_FILE,
+    image_path,
+    write_view_names,
+)
+from nerfdets_ns.formats.splats import Splats, read_splats, write_splats
 from nerfdets_ns.geometry.cameras import Cameras
 from nerfdets_ns.jobs.common import Precision, choose_scenes, each_scene, prepared, with_progress
 from nerfdets_ns.messages import DataError
@@ -25,13 +35,14 @@ from nerfdets_ns.metrics.images import SCORED_SIDE
 from nerfdets_ns.metrics.surfaces import surface_points
 from nerfdets_ns.scene import Object, Views
 from nerfdets_ns.sparse.config import FineTuneMode, FineTuning
-from nerfdets_ns.sparse.images import render_views, turntable_cameras
+from nerfdets_ns.sparse.images import render_rgba, render_views, surrounding_cameras, turntable_cameras
 from nerfdets_ns.sparse.network import PixelNeRF
 from nerfdets_ns.sparse.reconstruction import Reconstruction, reconstruct_object
 from nerfdets_ns.sparse.storage import load_network
 
 log = logging.getLogger(__name__)
 SUBMISSION_FILE = "submission.zip"
+SEED_POINTS = 30_000
 
 
 def reconstruct(
@@ -47,6 +58,10 @@ def reconstruct(
     turntable_size: int | None = None,
     mesh_resolution: int | None = None,
     skip_empty: bool | None = None,
+    refine_splats: bool = True,
+    dataset: bool = False,
+    dataset_views: int = 60,
+    dataset_size: int | None = None,
     device: str | None = None,
     precision: Precision = "auto",
     view: bool = False,
@@ -57,6 +72,8 @@ def reconstruct(
 
     Each object is fine-tuned afresh for `fine_tune` steps, on its input views alone. `mesh_resolution` and
     `skip_empty` default to the weights' own settings. An object that cannot be read does not stop the others.
+
+    With `dataset`, `out/<object id>/dataset/` gets renders from all round, for any Nerfstudio method to train on.
     """
     out, entries = Path(out), choose_scenes(open_objects(Path(data), captures=True), split)
     for entry in entries:
@@ -74,9 +91,11 @@ def reconstruct(
         result = reconstruct_object(
             network, obj, views, tuning, lambda steps: with_progress(steps, "Fine-tuning", fine_tune)
         )
-        write_reconstruction(
-            out / obj.id, result, turntable_cameras(turntable_frames, turntable_size or network.affordable_side)
-        )
+        turntable = turntable_cameras(turntable_frames, turntable_size or network.affordable_side)
+        write_reconstruction(out / obj.id, result, turntable, refine_splats=refine_splats)
+        if dataset:
+            cameras = surrounding_cameras(dataset_views, dataset_size or network.affordable_side)
+            _write_dataset(out / obj.id / "dataset", result, cameras)
         if obj.test_shots is not None:
             submitted.append(obj)
         return out / obj.id
@@ -91,7 +110,7 @@ def reconstruct(
     return written
 
 
-def write_reconstruction(folder: Path, result: Reconstruction, turntable: Cameras) -> None:
+def write_reconstruction(folder: Path, result: Reconstruction, turntable: Cameras, *, refine_splats: bool) -> None:
     obj, choice, network = result.obj, result.choice, result.network
     rendered, names = choice.targets, choice.target_shots.names
     if not obj.framed:
@@ -106,32 +125,45 @@ def write_reconstruction(folder: Path, result: Reconstruction, turntable: Camera
     mesh = result.mesh()
     for name in (MESH_FILE, "mesh.glb"):
         write_mesh(folder / name, mesh, obj.up)
+    write_splats(folder / SPLATS_FILE, result.splats(refine=refine_splats))
     if len(turntable):
         images, _ = render_views(network, result.encoded, turntable)
-        first, *others = (Image.fromarray(image.permute(1, 2, 0).numpy()) for image in images)
-        with atomic_path(folder / "turntable.gif") as partial:
-            first.save(partial, "GIF", save_all=True, append_images=others, duration=3000 // len(turntable), loop=0)
+        write_gif(folder / "turntable.gif", images.permute(0, 2, 3, 1).numpy(), seconds=3)
     write_view_names(folder, [obj.shots.names[index] for index in choice.inputs], [names[i] for i in choice.targets])
 
 
 def view_objects(
     network: PixelNeRF, entries: Sequence[ObjectEntry], out: Path, chosen_views: int, tuning: FineTuning
 ) -> None:
-    """It opens on the meshes that were written, and the controls make others."""
+    """It opens on the meshes and splats that were written, and the controls make others."""
     from nerfdets_ns.jobs.view import serve
     from nerfdets_ns.viz.object_viewer import ObjectViewer
 
     by_id = {entry.id: entry for entry in entries}
 
     @lru_cache(maxsize=8)
-    def load(object_id: str, views: int, steps: int) -> tuple[Views, Mesh]:
+    def load(object_id: str, views: int, steps: int) -> tuple[Views, Mesh, Splats]:
         result = reconstruct_object(network, by_id[object_id].open(), views, replace(tuning, steps=steps))
         if (views, steps) != (chosen_views, 0):
-            return result.inputs, result.preview_mesh()
-        mesh = read_mesh(out / object_id / MESH_FILE)
-        return result.inputs, mesh.moved(result.obj.data_from_object.inverse().numpy())
+            return result.preview()
+        mesh, splats = read_mesh(out / object_id / MESH_FILE), read_splats(out / object_id / SPLATS_FILE)
+        object_from_data = result.obj.data_from_object.inverse().numpy()
+        return result.inputs, mesh.moved(object_from_data), splats.moved(object_from_data)
 
     serve(lambda server: ObjectViewer(server, list(by_id), load, views=chosen_views))
+
+
+def _write_dataset(folder: Path, result: Reconstruction, cameras: Cameras) -> None:
+    """`cameras` are in the unit cube, and the data set is in the data's own frame and units."""
+    mesh, views = result.mesh(), with_progress(range(len(cameras)), "Rendering a data set", len(cameras))
+    seeds = np.random.default_rng(0).permutation(len(mesh.vertices))[:SEED_POINTS]
+    write_object_capture(
+        folder,
+        cameras.to(torch.float64).moved(result.obj.data_from_object),
+        (render_rgba(result.network, result.encoded, cameras[[view]])[0].numpy() for view in views),
+        Mesh(mesh.vertices[seeds], NO_FACES, None if mesh.colors is None else mesh.colors[seeds]),
+        result.obj.up,
+    )
 
 
 def _write_submission(out: Path, objects: Sequence[Object]) -> None:

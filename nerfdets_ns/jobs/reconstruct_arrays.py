@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from nerfdets_ns.formats.arrays import Arrays, cameras_from_arrays
 from nerfdets_ns.formats.meshes import Mesh
 from nerfdets_ns.formats.object_arrays import object_from_arrays
+from nerfdets_ns.formats.splats import Splats
 from nerfdets_ns.formats.up import parse_up
 from nerfdets_ns.geometry.similarity import Vector
 from nerfdets_ns.jobs.common import Precision, prepared
@@ -41,6 +42,10 @@ class ReconstructedObject:
     def mesh(self) -> Mesh:
         """The surface: `vertices`, `faces` and the vertices' `colors`."""
         return self._reconstruction.mesh()
+
+    def splats(self, *, refine: bool = True) -> Splats:
+        """Gaussians with `centers`, `rotations`, `scales`, `opacities` and `colors`. On CUDA, gsplat refines them."""
+        return self._reconstruction.splats(refine=refine)
 
 
 def reconstruct_arrays(

@@ -7,7 +7,6 @@ from typing import Literal
 
 import torch
 import torch.nn.functional as F
-import torchvision
 from jaxtyping import Float
 from torch import Tensor, nn
 
@@ -30,6 +29,8 @@ class ResNet(nn.Module):
     """The stem and the first `stages` stages, under torchvision's names."""
 
     def __init__(self, name: ResNetName, stages: int) -> None:
+        import torchvision  # It takes as long to import as torch does.
+
         super().__init__()
         whole = torchvision.models.get_model(name, zero_init_residual=True)
         self.name = name

@@ -14,6 +14,7 @@ from nerfdets_ns.sparse.hull import EXTENT
 from nerfdets_ns.sparse.interface import EncodedObject, SparseNetwork
 
 TURNTABLE_ELEVATION = math.radians(25)
+GOLDEN_ANGLE = math.pi * (3 - math.sqrt(5))
 
 
 class Pixels(NamedTuple):
@@ -39,21 +40,49 @@ def render_views(
     network: SparseNetwork, encoded: EncodedObject, cameras: Cameras, enlargement: float | None = None
 ) -> tuple[UInt8[Tensor, "view 3 height width"], Float[Tensor, "view height width"]]:
     """RGB on black, and z-depth. Cameras that are not framed as the inputs are need their `enlargement` of them."""
-    cameras = network.as_trained(cameras, enlargement or cameras.width / encoded.cameras.width).to(network.device)
-    views = [render_rays(network, encoded, image_rays(cameras[[view]])) for view in range(len(cameras))]
-    shape = (len(cameras), cameras.height, cameras.width)
-    color = torch.stack([view.color for view in views]).view(*shape, 3).permute(0, 3, 1, 2)
-    return (color * 255).round().clamp(0, 255).byte(), torch.stack([view.depth for view in views]).view(shape)
+    color, depth, _ = _render_images(network, encoded, cameras, enlargement or cameras.width / encoded.cameras.width)
+    return _bytes(color).permute(0, 3, 1, 2), depth
+
+
+def render_rgba(
+    network: SparseNetwork, encoded: EncodedObject, cameras: Cameras
+) -> UInt8[Tensor, "view height width 4"]:
+    """RGB on black, and opacity."""
+    color, _, opacity = _render_images(network, encoded, cameras, cameras.width / encoded.cameras.width)
+    return _bytes(torch.cat([color, opacity[..., None]], dim=-1))
 
 
 def turntable_cameras(frames: int, side: int) -> Cameras:
-    """A circle around the object, with OmniObject3D's lens and distance."""
-    azimuth = torch.arange(frames) * 2 * math.pi / frames
-    level, height = math.cos(TURNTABLE_ELEVATION), torch.full_like(azimuth, math.sin(TURNTABLE_ELEVATION))
-    forward = -torch.stack([level * azimuth.cos(), level * azimuth.sin(), height], dim=-1)
-    right = torch.stack([-azimuth.sin(), azimuth.cos(), torch.zeros(frames)], dim=-1)
-    poses = torch.eye(4).repeat(frames, 1, 1)
+    """A circle around the object."""
+    return _orbiting(torch.arange(frames) * 2 * math.pi / frames, torch.full((frames,), TURNTABLE_ELEVATION), side)
+
+
+def surrounding_cameras(count: int, side: int) -> Cameras:
+    """Spread evenly over a sphere around the object, from top to bottom."""
+    steps = torch.arange(count)
+    return _orbiting(steps * GOLDEN_ANGLE, (1 - (2 * steps + 1) / count).asin(), side)
+
+
+def _orbiting(azimuth: Float[Tensor, " view"], elevation: Float[Tensor, " view"], side: int) -> Cameras:
+    """With OmniObject3D's lens and distance."""
+    count, level = len(azimuth), elevation.cos()
+    forward = -torch.stack([level * azimuth.cos(), level * azimuth.sin(), elevation.sin()], dim=-1)
+    right = torch.stack([-azimuth.sin(), azimuth.cos(), torch.zeros(count)], dim=-1)
+    poses = torch.eye(4).repeat(count, 1, 1)
     poses[:, :3] = torch.stack([right, forward.cross(right, dim=-1), forward, -CAMERA_DISTANCE * forward], dim=-1)
     focal = FOCAL_LENGTH_IN_SIDES * side
     intrinsics = torch.tensor([[focal, 0, side / 2], [0, focal, side / 2], [0, 0, 1]])
-    return Cameras(poses, intrinsics.repeat(frames, 1, 1), side, side)
+    return Cameras(poses, intrinsics.repeat(count, 1, 1), side, side)
+
+
+def _render_images(
+    network: SparseNetwork, encoded: EncodedObject, cameras: Cameras, enlargement: float
+) -> list[Tensor]:
+    """The parts of `Pixels`, each by view, row and column."""
+    cameras = network.as_trained(cameras, enlargement).to(network.device)
+    views = [render_rays(network, encoded, image_rays(cameras[[view]])) for view in range(len(cameras))]
+    return [torch.stack(part).unflatten(1, (cameras.height, cameras.width)) for part in zip(*views, strict=True)]
+
+
+def _bytes(shares: Float[Tensor, "*value"]) -> UInt8[Tensor, "*value"]:
+    return (shares * 255).round().clamp(0, 255).byte()

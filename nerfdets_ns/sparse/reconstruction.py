@@ -4,6 +4,7 @@ import logging
 import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import cv2
 import numpy as np
@@ -13,14 +14,17 @@ from torch import Tensor
 
 from nerfdets_ns.data.objects import ViewChoice, choose_views, load_shots, score_mesh, shrunk
 from nerfdets_ns.formats.meshes import Mesh
+from nerfdets_ns.formats.splats import Splats
 from nerfdets_ns.geometry.cameras import Cameras
 from nerfdets_ns.metrics.images import score_images
 from nerfdets_ns.scene import Object, Views
 from nerfdets_ns.sparse.config import FineTuning
 from nerfdets_ns.sparse.finetune import fine_tuned
 from nerfdets_ns.sparse.framing import frame_object
-from nerfdets_ns.sparse.images import render_views
+from nerfdets_ns.sparse.images import render_rgba, render_views, surrounding_cameras
 from nerfdets_ns.sparse.network import Encoded, PixelNeRF
+from nerfdets_ns.sparse.refinement import VIEWS, gsplat_is_ready, rasterize_with_gsplat, refined
+from nerfdets_ns.sparse.splats import surface_splats
 from nerfdets_ns.sparse.surface import extract_mesh
 
 log = logging.getLogger(__name__)
@@ -37,12 +41,27 @@ class Reconstruction:
     """The object's own copy, if it was fine-tuned."""
     encoded: Encoded
 
-    def mesh(self) -> Mesh:
-        """In the data's own frame and units."""
+    @cached_property
+    def surface(self) -> Mesh:
+        """In the unit cube."""
         mesh = extract_mesh(self.network, self.encoded, self.network.config.mesh_resolution)
         if not len(mesh.vertices):
             log.warning("%s: the mesh is empty. The network is untrained, or its density has died.", self.obj.id)
-        return mesh.moved(self.obj.data_from_object.numpy())
+        return mesh
+
+    def mesh(self) -> Mesh:
+        """In the data's own frame and units."""
+        return self.surface.moved(self.obj.data_from_object.numpy())
+
+    def splats(self, *, refine: bool = True) -> Splats:
+        """In the data's own frame and units. Only CUDA refines them."""
+        network = self.network
+        splats = surface_splats(network, self.encoded, self.surface)
+        if refine and len(splats) and network.device.type == "cuda" and gsplat_is_ready():
+            cameras = surrounding_cameras(VIEWS, network.affordable_side)
+            images = render_rgba(network, self.encoded, cameras).to(network.device)
+            splats = refined(splats, cameras, images, rasterize_with_gsplat)
+        return splats.moved(self.obj.data_from_object.numpy())
 
     def render(self, camera: Cameras) -> tuple[UInt8[np.ndarray, "height width 3"], Float[np.ndarray, "height width"]]:
         """RGB on black and z-depth, for one camera. Both it and the depth are in the data's own frame and units."""
@@ -59,10 +78,11 @@ class Reconstruction:
             cv2.resize(depth.numpy() / self.obj.scale, size, interpolation=cv2.INTER_NEAREST_EXACT),
         )
 
-    def preview_mesh(self) -> Mesh:
-        """In the unit cube, and coarse enough to come in seconds."""
+    def preview(self) -> tuple[Views, Mesh, Splats]:
+        """What a viewer shows: in the unit cube, and coarse enough to come in seconds."""
         resolution = min(self.network.config.mesh_resolution, 2 * self.network.affordable_side)
-        return extract_mesh(self.network, self.encoded, resolution)
+        mesh = extract_mesh(self.network, self.encoded, resolution)
+        return self.inputs, mesh, surface_splats(self.network, self.encoded, mesh)
 
     def against_targets(self, max_side: int) -> tuple[Images, Images]:
         """Renders and photos of the target views or, if the object has no frame to spare, of the inputs."""

@@ -118,7 +118,8 @@ def test_an_object_is_read_as_people_save_it(tmp_path, write):
     before, transforms = s.only_object(folder).shots.frames, next(folder.rglob("transforms.json"))
     image, depth, exif = before.image_paths[0], before.depth_paths[0], Image.Exif()
     exif[0x0112] = 6
-    Image.new("L", (s.WIDTH, s.HEIGHT), 100).save(image.with_name(normalize("NFD", "Été 0.JPG")), exif=exif)
+    block = np.pad(np.full((8, 8), 100, np.uint8), [(8, s.HEIGHT - 16), (8, s.WIDTH - 16)])
+    Image.fromarray(block).save(image.with_name(normalize("NFD", "Été 0.JPG")), exif=exif)
     if depth:
         depth.rename(depth.with_name(normalize("NFD", "Été 0_depth.exr")))
     edit_json(transforms, lambda file: file["frames"][0].update(file_path="images\\été 0"))
@@ -128,7 +129,7 @@ def test_an_object_is_read_as_people_save_it(tmp_path, write):
         put(path.with_name(".DS_Store"), b"\0")
     obj = s.only_object(tmp_path)
     assert (obj.id, obj.shots.names[0], obj.problems) == ("théière 1", "été 0", ())
-    assert_array_equal(obj.shots.frames.rgba(0), np.full((s.HEIGHT, s.WIDTH, 4), (100, 100, 100, 255)))
+    assert_array_equal(obj.shots.frames.rgba(0), np.dstack([block, block, block, 255 * (block > 0)]))
     if depth:
         assert_allclose(obj.shots.frames.depth(0), s.depth(0), atol=0.002)
 

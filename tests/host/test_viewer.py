@@ -116,12 +116,12 @@ def test_ns_viewer_rebuilds_an_object_from_fewer_views_and_fine_tunes(object_run
     with opened(
         [program("ns-viewer"), "--load-config", config, "--viewer.websocket-port", free_port()], tmp_path / "log"
     ) as page:
-        expect(control(page, "Showing")).to_have_value(re.compile(r"^3 views, \d+ faces$"))
+        expect(control(page, "Showing")).to_have_value(re.compile(r"^3 views, \d+ splats$"))
         move_slider(page, "Home")
         expect(control(page, "Showing")).to_have_value(re.compile("^1 view,"))
         control(page, "Fine-tuning steps").fill("2")
         page.get_by_role("button", name="Fine-tune").click()
         expect(control(page, "Showing")).to_have_value(re.compile("fine-tuned$"))
         choose(page, "Object", min({"ball_00000", "box_00003"} - {control(page, "Object").input_value()}))
-        expect(control(page, "Showing")).to_have_value(re.compile("faces$"))
+        expect(control(page, "Showing")).to_have_value(re.compile("splats$"))
         expect(page.get_by_text(re.compile(r"Resolution: [1-9]"))).to_be_visible()

@@ -15,10 +15,17 @@ from nerfdets_ns.data.objects import choose_views, sized_by_depth
 from nerfdets_ns.formats.images import read_color, write_image
 from nerfdets_ns.formats.layouts import open_objects
 from nerfdets_ns.formats.meshes import Mesh, read_mesh, write_mesh
-from nerfdets_ns.geometry.cameras import project
+from nerfdets_ns.formats.splats import read_splats
+from nerfdets_ns.formats.transforms import read_transforms
+from nerfdets_ns.geometry.boxes import moved
+from nerfdets_ns.geometry.cameras import Rays, project
 from nerfdets_ns.jobs.reconstruct_arrays import reconstruct_arrays
 from nerfdets_ns.messages import DataError
+from nerfdets_ns.sparse.config import FineTuning
 from nerfdets_ns.sparse.framing import frame_object
+from nerfdets_ns.sparse.images import render_rays
+from nerfdets_ns.sparse.reconstruction import reconstruct_object
+from nerfdets_ns.sparse.storage import load_network
 from tests.formats import spheres
 from tests.formats.writers import edit_json, put, rigid
 
@@ -123,6 +130,7 @@ def test_results_are_in_the_captures_frame_and_score(tmp_path, weights):
         truth = depth(POSES[int(name)], (80, 90) if name == "1" else (96, 72))
         assert_shows_the_ball(read_color(folder / f"images/{name}.png"), ranges, truth)
     assert_is_the_ball(read_mesh(folder / "mesh.ply").vertices)
+    assert_is_the_ball(read_splats(folder / "splats.ply").centers)
     assert sized_by_depth(opened(data)).scale * RADIUS == pytest.approx(1, abs=0.05)
 
     for name in names["targets"]:
@@ -132,6 +140,30 @@ def test_results_are_in_the_captures_frame_and_score(tmp_path, weights):
     write_mesh(folder / "mesh.ply", Mesh(sphere.vertices + CENTER, sphere.faces))
     scores = nerfdets_ns.score(data, tmp_path / "out")
     assert scores["psnr_3view"] == 100 and scores["chamfer"] == pytest.approx(0.05, abs=0.01)
+
+
+def test_nerfstudio_reads_the_renders_as_a_data_set_in_the_captures_frame(tmp_path, weights):
+    from nerfstudio.data.dataparsers.nerfstudio_dataparser import NerfstudioDataParserConfig
+    from nerfstudio.data.datasets.base_dataset import InputDataset
+
+    options = {"turntable_frames": 0, "dataset": True, "dataset_views": 12, "dataset_size": 32}
+    (folder,) = nerfdets_ns.reconstruct(write_ball(tmp_path / "ball"), tmp_path / "out", weights, **options).values()
+    outputs = NerfstudioDataParserConfig(data=folder / "dataset").setup().get_dataparser_outputs("train")
+    cloud = read_mesh(folder / "dataset" / read_transforms(folder / "dataset/transforms.json").ply_file_path)
+    assert_is_the_ball(cloud.vertices)
+    assert cloud.colors is not None and len(outputs.cameras) == 11
+    assert outputs.dataparser_transform[2, :3] @ torch.tensor(WORLD[:3, 2]).float() > 0.98
+    assert outputs.cameras.camera_to_worlds[:, 2, 3].min() < -0.8  # Some look from below.
+
+    result = reconstruct_object(load_network(weights), opened(tmp_path / "ball"), None, FineTuning())
+    parsed_from_data = torch.cat([outputs.dataparser_scale * outputs.dataparser_transform, torch.eye(4)[3:]])
+    cube_from_parsed = (parsed_from_data.double() @ result.obj.data_from_object).inverse().float()
+    for index in (0, 5, 10):
+        parsed, image = outputs.cameras.generate_rays(index).flatten(), InputDataset(outputs).get_image_float32(index)
+        rays = Rays(moved(parsed.origins, cube_from_parsed), parsed.directions @ cube_from_parsed[:3, :3].T)
+        color, _, opacity = render_rays(result.network, result.encoded, rays)
+        straight, alpha = image.flatten(0, 1).split([3, 1], dim=-1)
+        assert (straight * alpha - color).abs().mean() < 0.003 and (alpha[:, 0] - opacity).abs().mean() < 0.003
 
 
 def test_a_lone_large_photo_is_rendered_at_its_own_size(tmp_path, weights, caplog):
@@ -189,6 +221,7 @@ def test_arrays_give_new_views_and_a_mesh_in_their_own_frame(weights):
     for image, ranges, each in zip(*ball.render(LENS, POSES[3:], width=96, height=72), POSES[3:], strict=True):
         assert_shows_the_ball(image, ranges, depth(each))
     assert_is_the_ball(vertices := ball.mesh().vertices)
+    assert_is_the_ball(ball.splats().centers)
     rgba = np.stack([np.dstack([photo(mask), 255 * mask.astype(np.uint8)]) for mask in arrays()["masks"]])
     assert_allclose(reconstruct_arrays(rgba, LENS, POSES[:3], weights, fine_tune=1).mesh().vertices, vertices)
 

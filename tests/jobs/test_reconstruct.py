@@ -15,6 +15,8 @@ from nerfdets_ns.messages import DataError
 from nerfdets_ns.sparse.storage import load_network
 from tests.samples import small_detector, small_network
 
+REPEATABLE = {"turntable_frames": 0, "refine_splats": False}
+
 
 def results(folder):
     return {str(path.relative_to(folder)): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
@@ -34,19 +36,19 @@ def test_it_writes_views_depth_a_turntable_and_meshes_that_score(objects, weight
 
 
 def test_fine_tuning_starts_afresh_and_never_sees_the_targets(objects, weights, tmp_path):
-    data, options = shutil.copytree(objects, tmp_path / "data"), {"turntable_frames": 0, "fine_tune": 2}
+    data, options = shutil.copytree(objects, tmp_path / "data"), {**REPEATABLE, "fine_tune": 2}
     last, together = list(nerfdets_ns.reconstruct(data, tmp_path / "together", weights, **options).items())[-1]
     (source,) = data.glob(f"*/{last}")
     for name in json.loads((together / "views.json").read_text())["targets"]:
         (source / f"render/images/{name}.png").write_bytes(b"")
         (source / f"render/depths/{name}_depth.exr").write_bytes(b"")
     alone = nerfdets_ns.reconstruct(source, tmp_path / "alone", weights, **options)[last]
-    untuned = nerfdets_ns.reconstruct(source, tmp_path / "untuned", weights, turntable_frames=0)[last]
+    untuned = nerfdets_ns.reconstruct(source, tmp_path / "untuned", weights, **REPEATABLE)[last]
     assert results(alone) == results(together) != results(untuned)
 
 
 def test_the_challenge_gets_a_submission_that_needs_no_truth(test_data, weights, tmp_path):
-    challenge, options = test_data / "omniobject3d-sample/challenge", {"turntable_frames": 0, "fine_tune": 1}
+    challenge, options = test_data / "omniobject3d-sample/challenge", {**REPEATABLE, "fine_tune": 1}
     public = shutil.copytree(challenge / "train/obj_001", tmp_path / "public/train/obj_001")
     nerfdets_ns.reconstruct(challenge, tmp_path / "all", weights, **options)
     with_truth = results(tmp_path / "all/obj_001")

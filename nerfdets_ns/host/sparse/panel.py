@@ -6,6 +6,7 @@ from dataclasses import replace
 from nerfstudio.viewer.viewer import VISER_NERFSTUDIO_SCALE_RATIO, Viewer
 
 from nerfdets_ns.formats.meshes import Mesh
+from nerfdets_ns.formats.splats import Splats
 from nerfdets_ns.host.panel import Panel
 from nerfdets_ns.host.sparse.datamanager import ObjectsDataManager
 from nerfdets_ns.host.sparse.model import SparseModel
@@ -27,9 +28,9 @@ class SparsePanel(Panel):
         objects = ObjectViewer(server, list(self._entries), self._load, scale=scale, beside_render=True)
         self._install(viewer, objects, render_side=2 * self._model.network.affordable_side)
 
-    def _load(self, object_id: str, views: int, fine_tuning_steps: int) -> tuple[Views, Mesh]:
+    def _load(self, object_id: str, views: int, fine_tuning_steps: int) -> tuple[Views, Mesh, Splats]:
         obj, settings = self._entries[object_id].open(), replace(self._fine_tuning, steps=fine_tuning_steps)
         with self._changing_the_scene():
             # The encoding holds weights of the MLPs, so it needs a network that training does not move on.
             self._model.shown = shown = reconstruct_object(copy.deepcopy(self._model.network), obj, views, settings)
-            return shown.inputs, shown.preview_mesh()
+            return shown.preview()
