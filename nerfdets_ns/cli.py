@@ -25,7 +25,7 @@ WEIGHTS_HELP = "A run's folder or config.yml, an exported .safetensors file, or 
 Data = Annotated[Path, typer.Argument(help="A data set's root, or one scene's folder.")]
 Split = Annotated[SplitName | None, typer.Option(help="The scenes to use.", show_default="val if official, or all")]
 Out = Annotated[Path, typer.Option(help="Gets a folder for each scene.")]
-Weights = Annotated[Path, typer.Option(help=WEIGHTS_HELP)]
+Weights = Annotated[Path | None, typer.Option(help=WEIGHTS_HELP, show_default="the shipped ones")]
 Device = Annotated[str | None, typer.Option(help="cpu, cuda or cuda:N.", show_default="cuda if present")]
 Precision = Annotated[
     Literal["auto", "float32", "bfloat16"], typer.Option(help="auto is bfloat16 where the device is fast at it.")
@@ -39,16 +39,15 @@ def demo(
     kind: Annotated[Literal["room", "object"], typer.Argument(help="Find furniture, or rebuild an object.")] = "room",
     out: Annotated[Path, typer.Option(help="Where the weights and results go.")] = Path("outputs/demo"),
     steps: Annotated[
-        int | None,
-        typer.Option(min=1, help="Train a small network for so many steps.", show_default="500 for an object"),
+        int | None, typer.Option(min=1, help="Train a small network, in place of the shipped one.")
     ] = None,
     viewer: Annotated[bool, typer.Option(help="Show the results in the browser.")] = True,
 ) -> None:
-    """Render a room and find its furniture, or train for a few minutes and rebuild an object."""
+    """Render a room and find its furniture, or render an object and rebuild it from three photos."""
     if kind == "room":
         nerfdets_ns.demo(out, steps=steps, viewer=viewer)
     else:
-        nerfdets_ns.demo_object(out, steps=steps or 500, viewer=viewer)
+        nerfdets_ns.demo_object(out, steps=steps, viewer=viewer)
 
 
 @app.command()
@@ -69,7 +68,7 @@ def check(
 def detect(
     data: Data,
     out: Out,
-    weights: Annotated[Path | None, typer.Option(help=WEIGHTS_HELP, show_default="the shipped ones")] = None,
+    weights: Weights = None,
     split: Split = None,
     min_score: Annotated[
         float | None,
@@ -92,7 +91,7 @@ def detect(
 def reconstruct(
     data: Annotated[Path, typer.Argument(help="A capture of an object, a folder of captures, or OmniObject3D.")],
     out: Out,
-    weights: Weights,
+    weights: Weights = None,
     split: Split = None,
     views: Annotated[int | None, typer.Option(min=1, max=32, help="Input views.", show_default="3")] = None,
     fine_tune: Annotated[int, typer.Option(min=0, help="Steps of fitting to each object's input views.")] = 0,

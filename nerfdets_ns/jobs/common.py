@@ -20,11 +20,11 @@ from nerfdets_ns.viz.display import annotated
 
 if TYPE_CHECKING:
     from nerfdets_ns.detection.storage import AnyDetector
-    from nerfdets_ns.sparse.network import PixelNeRF
+    from nerfdets_ns.sparse.storage import AnyNetwork
 
 log = logging.getLogger(__name__)
 Item = TypeVar("Item")
-Network = TypeVar("Network", bound="AnyDetector | PixelNeRF")
+Network = TypeVar("Network", bound="AnyDetector | AnyNetwork")
 DRAWN_FRAMES = 12
 _CONSOLE = Console(stderr=True)
 

@@ -36,9 +36,8 @@ from nerfdets_ns.metrics.surfaces import surface_points
 from nerfdets_ns.scene import Object, Views
 from nerfdets_ns.sparse.config import FineTuneMode, FineTuning
 from nerfdets_ns.sparse.images import render_rgba, render_views, surrounding_cameras, turntable_cameras
-from nerfdets_ns.sparse.network import PixelNeRF
 from nerfdets_ns.sparse.reconstruction import Reconstruction, reconstruct_object
-from nerfdets_ns.sparse.storage import load_network
+from nerfdets_ns.sparse.storage import AnyNetwork, load_network
 
 log = logging.getLogger(__name__)
 SUBMISSION_FILE = "submission.zip"
@@ -48,7 +47,7 @@ SEED_POINTS = 30_000
 def reconstruct(
     data: Path | str,
     out: Path | str,
-    weights: Path | str,
+    weights: Path | str | None = None,
     *,
     split: SplitChoice | None = None,
     views: int | None = None,
@@ -68,7 +67,7 @@ def reconstruct(
 ) -> dict[str, Path]:
     """Writes `out/<object id>/` for each object and returns those folders. The challenge's also get a submission.
 
-    `data` is OmniObject3D, or captures of objects that may lie anywhere.
+    `data` is OmniObject3D, or captures of objects that may lie anywhere. Without `weights`, the shipped ones run.
 
     Each object is fine-tuned afresh for `fine_tune` steps, on its input views alone. `mesh_resolution` and
     `skip_empty` default to the weights' own settings. An object that cannot be read does not stop the others.
@@ -79,7 +78,7 @@ def reconstruct(
     for entry in entries:
         if entry.folder.resolve() in ((out / entry.id).resolve(), *(out / entry.id).resolve().parents):
             raise DataError(f"{out / entry.id} lies in an object's own data. Choose another folder for --out.")
-    network = prepared(load_network(Path(weights)), device, precision)
+    network = prepared(load_network(weights), device, precision)
     changes = {"mesh_resolution": mesh_resolution, "skip_empty": skip_empty}
     network.config = replace(network.config, **{name: value for name, value in changes.items() if value is not None})
     tuning, submitted = FineTuning(fine_tune, fine_tune_mode), []
@@ -133,7 +132,7 @@ def write_reconstruction(folder: Path, result: Reconstruction, turntable: Camera
 
 
 def view_objects(
-    network: PixelNeRF, entries: Sequence[ObjectEntry], out: Path, chosen_views: int, tuning: FineTuning
+    network: AnyNetwork, entries: Sequence[ObjectEntry], out: Path, chosen_views: int, tuning: FineTuning
 ) -> None:
     """It opens on the meshes and splats that were written, and the controls make others."""
     from nerfdets_ns.jobs.view import serve

@@ -52,7 +52,7 @@ def reconstruct_arrays(
     images: Arrays,
     intrinsics: ArrayLike,
     world_from_camera: ArrayLike,
-    weights: Path | str,
+    weights: Path | str | None = None,
     *,
     masks: Arrays | None = None,
     up: Vector | str | None = None,
@@ -67,5 +67,5 @@ def reconstruct_arrays(
     the first pixel's centre at (0.5, 0.5). `world_from_camera` is views x 4 x 4, in OpenCV's camera axes.
     """
     obj = object_from_arrays(images, intrinsics, world_from_camera, masks, parse_up(up) if isinstance(up, str) else up)
-    network = prepared(load_network(Path(weights)), device, precision)
+    network = prepared(load_network(weights), device, precision)
     return ReconstructedObject(reconstruct_object(network, obj, len(obj.shots.names), FineTuning(fine_tune)))

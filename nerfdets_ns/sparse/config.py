@@ -2,13 +2,14 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Generic, Literal, TypeVar
 
 from nerfdets_ns.data.object_batches import ObjectSampling
 from nerfdets_ns.fit import Recipe
 from nerfdets_ns.messages import require_settings
 from nerfdets_ns.ops.resnet import ResNetName
 
+Config = TypeVar("Config")
 FineTuneMode = Literal["frozen-encoder", "frozen-renderer", "everything"]
 
 
@@ -63,7 +64,8 @@ class FineTuning:
 
     steps: int = 0
     """The challenge's winner took 5000."""
-    mode: FineTuneMode = "frozen-encoder"
+    mode: Config = TypeVar("Config")
+FineTuneMode = "frozen-encoder"
     learning_rate: float = 1e-4
     rays: int = 512
     coarse_samples: int = 8
@@ -73,8 +75,8 @@ class FineTuning:
 
 
 @dataclass(frozen=True)
-class SparseMethod:
-    network: SparseConfig
+class SparseMethod(Generic[Config]):
+    network: Config
     sampling: ObjectSampling
     recipe: Recipe
     steps: int

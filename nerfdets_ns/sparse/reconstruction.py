@@ -22,9 +22,10 @@ from nerfdets_ns.sparse.config import FineTuning
 from nerfdets_ns.sparse.finetune import fine_tuned
 from nerfdets_ns.sparse.framing import frame_object
 from nerfdets_ns.sparse.images import render_rgba, render_views, surrounding_cameras
-from nerfdets_ns.sparse.network import Encoded, PixelNeRF
+from nerfdets_ns.sparse.interface import EncodedObject
 from nerfdets_ns.sparse.refinement import VIEWS, gsplat_is_ready, rasterize_with_gsplat, refined
 from nerfdets_ns.sparse.splats import surface_splats
+from nerfdets_ns.sparse.storage import AnyNetwork
 from nerfdets_ns.sparse.surface import extract_mesh
 
 log = logging.getLogger(__name__)
@@ -37,9 +38,9 @@ class Reconstruction:
     obj: Object
     choice: ViewChoice
     inputs: Views
-    network: PixelNeRF
+    network: AnyNetwork
     """The object's own copy, if it was fine-tuned."""
-    encoded: Encoded
+    encoded: EncodedObject
 
     @cached_property
     def surface(self) -> Mesh:
@@ -98,7 +99,7 @@ class Reconstruction:
 
 @torch.no_grad()
 def reconstruct_object(
-    network: PixelNeRF,
+    network: AnyNetwork,
     obj: Object,
     views: int | None,
     fine_tuning: FineTuning,

@@ -1,12 +1,14 @@
 """`make object-weights`: trains the shipped sparse-view weights. It needs no Nerfstudio, and it resumes."""
 
 import json
+from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 from pathlib import Path
 
 import torch
 import typer
 
+from nerfdets_ns.data.object_batches import ObjectBatch
 from nerfdets_ns.data.workers import in_workers, usable_cores
 from nerfdets_ns.fit import Fitter
 from nerfdets_ns.formats.files import atomic_path
@@ -30,6 +32,7 @@ def main(
     objects_per_step: int = 24,
     new_per_step: int = 3,
     pool_size: int = 2048,
+    compiled: bool = False,
 ) -> None:
     """Writes WORK/sparse-pixelnerf-fast.safetensors. SCANS is a folder of the YCB scans as y-up meshes."""
     models, checkpoint = work / "models.npz.xz", work / "checkpoint.pt"
@@ -37,7 +40,10 @@ def main(
         pack_models(furniture, scans, models)
     torch.manual_seed(0)
     torch.backends.cudnn.benchmark = True
-    network = prepared(LightField(FAST.network), None, "bfloat16" if torch.cuda.is_available() else "auto")
+    network = prepared(LightField(FAST.network), None, "auto")
+    if compiled:
+        for part in (network.encoder, network.shader):
+            part.compile(dynamic=False)
     fitter, start = Fitter(network, FAST.recipe, steps), 0
     if checkpoint.exists():
         saved = read_checkpoint(checkpoint)
@@ -46,14 +52,23 @@ def main(
         start = saved["step"]
 
     # Step s sees the objects up to a number that s fixes, so a resumed run renders the same pool again.
-    render, made = Renderer(Assortment(load_models(models)), seed=0), pool_size // 8 + start * new_per_step
+    def made_before(step: int) -> int:
+        return pool_size // 8 + step * new_per_step
+
+    render = Renderer(Assortment(load_models(models)), seed=0)
     pool = Pool(pool_size, render(0), str(network.device))
-    pool.count = max(0, made - pool_size)
-    fresh = in_workers(render, range(pool.count, made + steps * new_per_step), usable_cores() - 1)
-    for step in with_progress(range(start, steps), "Training", steps - start):
-        for rendered in islice(fresh, made + (step - start) * new_per_step - pool.count):
+    pool.count = max(0, made_before(start) - pool_size)
+    fresh = in_workers(render, range(pool.count, made_before(steps)), max(1, usable_cores() - 2))
+
+    def batch(step: int) -> ObjectBatch:
+        for rendered in islice(fresh, made_before(step) - pool.count):
             pool.add(rendered)
-        losses = fitter.step(step, [pool.batch(step, steps, objects_per_step, FAST.sampling.rays)])
+        return pool.batch(step, steps, objects_per_step, FAST.sampling.rays)
+
+    ready, ahead = batch(start), ThreadPoolExecutor(1)
+    for step in with_progress(range(start, steps), "Training", steps - start):
+        coming = ahead.submit(batch, step + 1)
+        losses, ready = fitter.step(step, [ready]), coming.result()
         with (work / "losses.jsonl").open("a") as log:
             print(json.dumps({"step": step, **losses}), file=log)
         if (step + 1) % STEPS_PER_SAVE == 0 or step + 1 == steps:

@@ -22,7 +22,7 @@ from recipes.objects.assortment import Assortment
 SIDE = 200
 VIEWS, VIEWS_FROM_BELOW = 10, 2
 """The last ones see the underside, which OmniObject3D never shows and a mesh needs."""
-INPUT_VIEWS = (1, 2, 3, 1, 2, 3, 1, 2, 3, 4, 1, 2, 3, 6)
+INPUT_VIEWS = (1, 2, 3, 1, 2, 3, 1, 2, 3, 5)
 INPUT_RAY_SHARE = 0.3
 """How likely an input view is to give a ray, beside any other view."""
 
@@ -93,8 +93,8 @@ class Pool:
         images = (photos[..., :3].flatten(1, 3).float() @ tint).round().byte().view_as(photos[..., :3]).movedim(-1, 2)
         return ObjectBatch(
             [
-                Views(Cameras(*matrices, SIDE, SIDE), own, alpha=cover)
-                for *matrices, own, cover in zip(
+                Views(Cameras(pose, lens, SIDE, SIDE), own, alpha=cover)
+                for pose, lens, own, cover in zip(
                     poses[chosen, inputs], intrinsics[chosen, inputs], images, photos[..., 3], strict=True
                 )
             ],

@@ -23,10 +23,10 @@ from nerfdets_ns.messages import explained_errors
 from nerfdets_ns.metrics.images import SCORED_SIDE
 from nerfdets_ns.metrics.surfaces import pool_objects
 from nerfdets_ns.sparse.config import WINNER, FineTuning
-from nerfdets_ns.sparse.network import PixelNeRF
+from nerfdets_ns.sparse.fast.network import LightField
 from nerfdets_ns.sparse.pretune import CategoryBatches, pretune
 from nerfdets_ns.sparse.reconstruction import reconstruct_object
-from nerfdets_ns.sparse.storage import save_network
+from nerfdets_ns.sparse.storage import AnyNetwork, load_shipped, save_network
 from nerfdets_ns.viz.tables import object_table
 
 QUICKLY_SCORED_OBJECTS = 8
@@ -69,11 +69,13 @@ class SparsePipeline(HostedPipeline):
         self._model = model.to(device)
         self.panel = SparsePanel(model, data, config.fine_tuning)
 
-    def get_network(self) -> PixelNeRF:
+    def get_network(self) -> AnyNetwork:
         return self._model.network
 
     def start_afresh(self, seed: int) -> None:
         network, data, pretrained = self._model.network, self.datamanager, self.config.model.pretrained
+        if isinstance(network, LightField):
+            return load_shipped(network) if pretrained else None
         if pretrained:
             network.backbone.load_imagenet_weights()
         batches = CategoryBatches(data.dataparser.training_entries(), data.image_side, self.config.pretune_epochs, seed)

@@ -6,6 +6,7 @@ from jaxtyping import Float
 from torch import Tensor, nn
 
 from nerfdets_ns.ops.encoding import annealing_weights, encoded_width, positional_encoding
+from nerfdets_ns.ops.mlp import Implementation, run_mlp
 from nerfdets_ns.ops.muon import Readout
 from nerfdets_ns.sparse.fast.encoder import MAP_WIDTH, VOLUME_WIDTH, Features
 from nerfdets_ns.sparse.fast.grid_field import HALF_SIDE, density_of
@@ -23,17 +24,13 @@ class Shader(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
+        self.implementation: Implementation = "torch"
         self.register_buffer("open_octaves", torch.tensor(0.0))
         self.point = nn.Linear(VOLUME_WIDTH + encoded_width(OCTAVES) + 5, WIDTH)
         self.point_to_view = nn.Linear(WIDTH, VIEW_WIDTH, bias=False)
         self.view, self.view_hidden = nn.Linear(MAP_WIDTH + 8, VIEW_WIDTH), nn.Linear(VIEW_WIDTH, VIEW_WIDTH)
         self.view_outputs = Readout(VIEW_WIDTH, 8)
-        self.trunk = nn.Sequential(
-            nn.Linear(WIDTH + VIEW_WIDTH + COMPARED_WIDTH + 8, WIDTH),
-            nn.ReLU(inplace=True),
-            nn.Linear(WIDTH, WIDTH),
-            nn.ReLU(inplace=True),
-        )
+        self.pooled, self.hidden = nn.Linear(WIDTH + VIEW_WIDTH + COMPARED_WIDTH + 8, WIDTH), nn.Linear(WIDTH, WIDTH)
         self.outputs = Readout(WIDTH, 16)
 
     def forward(
@@ -67,7 +64,8 @@ class Shader(nn.Module):
             mean = (shares * compared).sum(1)
             spread = ((shares * (compared - mean[:, None]).square()).sum(1) + 1e-3).sqrt()
             pooled = (shares.to(view.dtype) * view).sum(1), mean[..., :3], 2 * spread, alpha.amin(1)
-            outputs = self.outputs(self.trunk(_joined(point, *pooled, visibility.amax(1).tanh()))).float()
+            pooled = _joined(point, *pooled, visibility.amax(1).tanh())
+            outputs = run_mlp([self.pooled, self.hidden, self.outputs], pooled, self.implementation).float()
         change, own_color, own_share, gain, slope, wanted = outputs.split([1, 3, 1, 3, 1, 7], dim=-1)
 
         # The views' colours and the point's own compete. A view gains by looking the way that the ray does.
