@@ -21,9 +21,9 @@ from nerfdets_ns.scene import Object, Views
 from nerfdets_ns.sparse.config import FineTuning
 from nerfdets_ns.sparse.finetune import fine_tuned
 from nerfdets_ns.sparse.framing import frame_object
-from nerfdets_ns.sparse.images import render_rgba, render_views, surrounding_cameras
+from nerfdets_ns.sparse.images import render_rgba, render_views
 from nerfdets_ns.sparse.interface import EncodedObject
-from nerfdets_ns.sparse.refinement import VIEWS, gsplat_is_ready, rasterize_with_gsplat, refined
+from nerfdets_ns.sparse.refinement import gsplat_is_ready, rasterize_with_gsplat, refined, refining_cameras
 from nerfdets_ns.sparse.splats import surface_splats
 from nerfdets_ns.sparse.storage import AnyNetwork
 from nerfdets_ns.sparse.surface import extract_mesh
@@ -59,7 +59,7 @@ class Reconstruction:
         network = self.network
         splats = surface_splats(network, self.encoded, self.surface)
         if refine and len(splats) and network.device.type == "cuda" and gsplat_is_ready():
-            cameras = surrounding_cameras(VIEWS, network.affordable_side)
+            cameras = refining_cameras(splats)
             images = render_rgba(network, self.encoded, cameras).to(network.device)
             splats = refined(splats, cameras, images, rasterize_with_gsplat)
         return splats.moved(self.obj.data_from_object.numpy())

@@ -8,6 +8,7 @@ from functools import cache
 from importlib import import_module
 from typing import NamedTuple
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from jaxtyping import Float, UInt8
@@ -15,14 +16,18 @@ from torch import Tensor
 
 from nerfdets_ns.formats.splats import Splats
 from nerfdets_ns.geometry.cameras import Cameras
+from nerfdets_ns.geometry.studio import CAMERA_DISTANCE, FOCAL_LENGTH_IN_SIDES
+from nerfdets_ns.sparse.images import surrounding_cameras
 
 log = logging.getLogger(__name__)
-VIEWS, STEPS = 48, 600
+VIEWS, STEPS, MAX_SIDE = 48, 600, 800
 DILATION = 0.1
 """In square pixels. With the usual 0.3, splats lean on it, and part when they are seen from closer."""
 MIN_SHRINKAGE = 0.5
 """For the same reason, a splat keeps this share of its size."""
 MIN_OPACITY = 0.02
+RATES = (0.1, 0.005, 0.01, 0.1, 0.01)
+"""For the fields of `Gaussians`. That of the centres is in sizes of a splat."""
 LAST_RATE_SHARE = 0.05
 
 
@@ -45,6 +50,12 @@ Rasterizer = Callable[[Gaussians, Cameras], Float[Tensor, "height width 4"]]
 """RGB on black, and opacity, for one camera."""
 
 
+def refining_cameras(splats: Splats) -> Cameras:
+    """A splat's standard deviation is a pixel in their images. Fitted to coarser ones, splats turn blotchy."""
+    side = CAMERA_DISTANCE / FOCAL_LENGTH_IN_SIDES / float(np.median(splats.scales))
+    return surrounding_cameras(VIEWS, min(round(side), MAX_SIDE))
+
+
 @torch.enable_grad()
 def refined(
     splats: Splats,
@@ -57,7 +68,7 @@ def refined(
     start, cameras = Gaussians.of(splats, images.device), cameras.to(images.device)
     free = start._replace(scales=start.scales.log(), opacities=start.opacities.logit())
     smallest = (MIN_SHRINKAGE * start.scales).log()
-    rates = (0.2 * float(start.scales.median()), 0.01, 0.02, 0.1, 0.02)
+    rates = (RATES[0] * float(start.scales.median()), *RATES[1:])
     groups = [{"params": [part.requires_grad_()], "lr": rate} for part, rate in zip(free, rates, strict=True)]
     # One splat's share of the mean over pixels is far below the usual epsilon.
     optimizer = torch.optim.Adam(groups, eps=1e-15, fused=True)

@@ -14,7 +14,7 @@ from nerfdets_ns.formats.splats import Splats, read_splats, write_splats
 from nerfdets_ns.messages import DataError
 from nerfdets_ns.metrics.images import psnr
 from nerfdets_ns.sparse.images import render_rgba, surrounding_cameras, turntable_cameras
-from nerfdets_ns.sparse.refinement import Gaussians, gsplat_is_ready, rasterize_with_gsplat, refined
+from nerfdets_ns.sparse.refinement import Gaussians, gsplat_is_ready, rasterize_with_gsplat, refined, refining_cameras
 from nerfdets_ns.sparse.splats import surface_splats
 from nerfdets_ns.sparse.surface import extract_mesh
 from tests.sparse.splatting import rasterize
@@ -117,14 +117,15 @@ def test_the_file_has_the_originals_properties_and_encodings(tmp_path):
 
 @pytest.mark.parametrize(
     ("device", "rasterizer", "side", "steps"),
-    [("cpu", rasterize, 24, 40), pytest.param("cuda", rasterize_with_gsplat, 64, 600, marks=needs_cuda)],
+    [("cpu", rasterize, 16, 48), pytest.param("cuda", rasterize_with_gsplat, 24, 600, marks=needs_cuda)],
 )
 def test_refinement_brings_splats_closer_in_views_that_it_did_not_see(device, rasterizer, side, steps):
-    splats, cameras = ball_splats(side), surrounding_cameras(20, side)
+    cameras = refining_cameras(splats := ball_splats(side))
     colors, images = splats.colors.copy(), render_rgba(Ball(), seen_at(side), cameras).to(device)
     with torch.no_grad():
         better = refined(splats, cameras, images, rasterizer, steps)
-    assert psnr_of(better, side) > psnr_of(splats, side) + 3 and (splats.colors == colors).all()
+    assert psnr_of(better, cameras.width) > psnr_of(splats, cameras.width) + 3
+    assert psnr_of(better, 2 * cameras.width) > psnr_of(splats, 2 * cameras.width) and (splats.colors == colors).all()
     assert_allclose(np.linalg.norm(better.rotations, axis=1), 1, atol=1e-5)
     assert 0 <= better.colors.min() <= better.colors.max() <= 1
 
