@@ -64,8 +64,7 @@ class FineTuning:
 
     steps: int = 0
     """The challenge's winner took 5000."""
-    mode: Config = TypeVar("Config")
-FineTuneMode = "frozen-encoder"
+    mode: FineTuneMode = "frozen-encoder"
     learning_rate: float = 1e-4
     rays: int = 512
     coarse_samples: int = 8
