@@ -1,6 +1,7 @@
 """NeRF-Det run as the released program runs: float32, all views and rays in one batch, and dense lifting."""
 
-from collections.abc import Callable, Iterator
+import sys
+from collections.abc import Iterator
 from contextlib import contextmanager
 from unittest.mock import patch
 
@@ -12,34 +13,23 @@ from torch import Tensor
 from nerfdets_ns.detection import released
 from nerfdets_ns.detection.detector import Detector
 from nerfdets_ns.detection.encoded import Encoded
-from nerfdets_ns.detection.field import Rendering
-from nerfdets_ns.detection.grid import Grid
-from nerfdets_ns.geometry.cameras import Rays, project
+from nerfdets_ns.detection.field import Field
+from nerfdets_ns.geometry.cameras import project
 from nerfdets_ns.ops import conv
 from nerfdets_ns.ops.lift import Lifted, lift_reference
 from nerfdets_ns.ops.resnet import normalize
-from nerfdets_ns.scene import Views
 
 
 class PlainDetector(Detector):
     """For images that need no padding. Run it within `plain_operations`."""
 
-    def encode(self, views: Views) -> Encoded:
-        return self._encoder(self.grid_for(views))(views)
+    @property
+    def _views_per_pass(self) -> int:
+        return sys.maxsize
 
-    def _encoder(self, grid: Grid) -> Callable[[Views], Encoded]:
-        def encode(views: Views) -> Encoded:
-            colors = views.images.permute(0, 2, 3, 1) / 255
-            images = normalize(colors).permute(0, 3, 1, 2).contiguous()
-            features = self.fpn(self.backbone.eval()(images)[1:]).permute(0, 2, 3, 1)
-            return Encoded(views.cameras, colors, features, self.field.mapping(features), grid)
-
-        return encode
-
-    def _render_in_passes(
-        self, encoded: Encoded, rays: Rays, *, seed: int | None = None, bounds: Float[Tensor, "2 3"] | None = None
-    ) -> Rendering:
-        return self.field.render(rays, encoded, seed=seed, bounds=bounds)
+    def _features(self, colors: Float[Tensor, "view height width 3"]) -> Iterator[Tensor]:
+        images = normalize(colors).permute(0, 3, 1, 2).contiguous()
+        yield self.fpn(self.backbone.eval()(images)[1:]).permute(0, 2, 3, 1)
 
 
 @contextmanager
@@ -47,6 +37,7 @@ def plain_operations() -> Iterator[None]:
     with (
         patch.object(released, "lift", lift_reference),
         patch.object(released.ReleasedField, "evidence_on_rays", staticmethod(_evidence_on_rays)),
+        patch.object(Field, "in_passes", Field.density_and_color),
         patch.object(conv, "suits_winograd", lambda *_: False),
     ):
         yield

@@ -1,15 +1,13 @@
 """The detector behind the papers' methods: NeRF-DetS, figure 2."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
 from itertools import chain
 
 import torch
 import torch.nn.functional as F
 from jaxtyping import Bool, Float
 from torch import Tensor, nn
-from torch.utils.checkpoint import checkpoint
 
 from nerfdets_ns.detection.config import DetectorConfig
 from nerfdets_ns.detection.encoded import Encoded
@@ -23,8 +21,9 @@ from nerfdets_ns.detection.neck import UNet, conv_block
 from nerfdets_ns.detection.released import ReleasedField, ReleasedFusion
 from nerfdets_ns.detection.resample import Offsets
 from nerfdets_ns.geometry.boxes import Boxes
-from nerfdets_ns.geometry.cameras import Rays, floor_in_sight
+from nerfdets_ns.geometry.cameras import Cameras, Rays, floor_in_sight
 from nerfdets_ns.ops.lift import Lifted
+from nerfdets_ns.ops.memory import keep_freed_memory
 from nerfdets_ns.ops.resnet import ResNet, normalize
 from nerfdets_ns.scene import Example, Room, Views
 
@@ -32,8 +31,7 @@ FUSIONS = {"weighted": WeightedFusion, "mean": MeanFusion, "released": ReleasedF
 SCORING_MIN_SCORE = 0.01
 # A CPU is fastest on as many views as fit its caches. A GPU wants more at once.
 PIXELS_PER_PASS = {"cpu": 4 * 320 * 240, "cuda": 100 * 320 * 240}
-SAMPLES_PER_PASS = {"cpu": 2**14, "cuda": 2**18}
-POOLED_VIEWS = 20
+SAMPLES_PER_PASS = 2**17
 
 
 @dataclass(frozen=True)
@@ -92,24 +90,26 @@ class Detector(nn.Module):
         field = self.config.field
         return min(40_000, 2**26 // (field.samples * field.width)) if self.device.type == "cpu" else 100_000
 
-    def encode(self, views: Views) -> Encoded:
-        """A detector with one stage and a mean for its fusion keeps that mean, and lets go of the feature maps."""
-        grid, (first, *later) = self.grid_for(views), self.stages
-        at_once = max(POOLED_VIEWS, self._views_per_pass)
-        if later or not isinstance(first.fusion, MeanFusion) or len(views) <= at_once:
-            return self._encoder(grid)(views)
-        encode, points = self._encoder(grid), grid.points()[: grid.points_per_scale[0]].to(self.device)
+    def encode(self, views: Views, grid: Grid | None = None) -> Encoded:
+        """A lone stage that takes the mean of the views needs only that mean, and not their feature maps."""
+        grid, views = grid or self.grid_for(views), views.to(self.device)
+        colors, fusion = _colors(views), self.get_submodule("stages.0.fusion")
+        if len(self.stages) > 1 or self.config.fusion == "weighted" or len(views) <= self._views_per_pass:
+            return self._encoded(views.cameras, colors, _gathered(self._features(colors), len(views)), grid)
+        points = grid.points()[: grid.points_per_scale[0]].to(self.device)
         total, count = points.new_zeros(len(points), self.config.width), points.new_zeros(len(points), dtype=torch.long)
-        field_features = []
-        for start in range(0, len(views), at_once):
-            part = encode(views[start : start + at_once])
-            mean, view_count = first.fusion(points, part)
-            total, count = total.addcmul_(mean, view_count[:, None]), count + view_count
-            field_features.append(part.field_features)
-            del part, mean
-        views, fused = views.to(self.device), Lifted(total / count.clamp(min=1)[:, None], count)
-        maps = torch.cat(field_features)
-        return Encoded(views.cameras, _colors(views), maps[..., :0], maps, grid, self.use_bfloat16, fused)
+
+        def pool(start: int, features: Tensor) -> Tensor:
+            some = slice(start, start + len(features))
+            part = self._encoded(views.cameras[some], colors[some], features, grid)
+            mean, view_count = fusion(points, part)
+            total.addcmul_(mean, view_count[:, None])
+            count.add_(view_count)
+            return part.field_features
+
+        maps = _gathered(map(pool, range(0, len(views), self._views_per_pass), self._features(colors)), len(views))
+        fused = Lifted(total / count.clamp(min=1)[:, None], count)
+        return Encoded(views.cameras, colors, maps[..., :0], maps, grid, self.use_bfloat16, fused)
 
     def grid_for(self, room: Views | Room) -> Grid:
         return self.grid if room.fixed_grid else self.grid.covering(floor_in_sight(room.cameras))
@@ -148,10 +148,10 @@ class Detector(nn.Module):
 
     def forward(self, example: Example) -> dict[str, Tensor]:
         """The losses of equation 2: three for each stage, and the field's."""
-        encoded = self._encoder(self.grid_for(example.sources))(example.sources)
         # A window of the usual size keeps the cost of a step the same in any room.
-        window = self.grid.window(encoded.grid.bounds[:, :2], example.focus)
-        trace = self.trace(encoded, window.shifted(example.grid_shift))
+        window = self.grid.window(self.grid_for(example.sources).bounds[:, :2], example.focus)
+        encoded = self.encode(example.sources, window.shifted(example.grid_shift))
+        trace = self.trace(encoded, encoded.grid)
         assignment = assign(trace.points, self.grid.points_per_scale, example.boxes)
         losses = {
             f"stage{index}_{name}": loss
@@ -166,34 +166,33 @@ class Detector(nn.Module):
         images = self.config.images
         return max(1, PIXELS_PER_PASS.get(self.device.type, 0) // (images.long_side * images.short_side))
 
-    def _encoder(self, grid: Grid) -> Callable[[Views], Encoded]:
-        backbone = self.backbone.folded(torch.bfloat16 if self.use_bfloat16 else self.fpn.output.weight.dtype)
+    def _encoded(self, cameras: Cameras, colors: Tensor, features: Tensor, grid: Grid) -> Encoded:
+        with self._autocast():
+            field_features = self.field.mapping(features).to(colors.dtype)
+        return Encoded(cameras, colors, features, field_features, grid, self.use_bfloat16)
+
+    def _features(self, colors: Float[Tensor, "view height width 3"]) -> Iterator[Tensor]:
+        """The feature maps, a few views at a time."""
+        keep_freed_memory()
+        _, height, width, _ = colors.shape
         sides = (self.config.images.long_side, self.config.images.short_side)
+        padded_width, padded_height = sides if width >= height else reversed(sides)
+        backbone = self.backbone.folded(torch.bfloat16 if self.use_bfloat16 else colors.dtype)
 
         def features_of(colors: Float[Tensor, "few height width 3"]) -> Tensor:
-            _, height, width, _ = colors.shape
-            padded_width, padded_height = sides if width >= height else reversed(sides)
             images = F.pad(normalize(colors), (0, 0, 0, padded_width - width, 0, padded_height - height))
-            return self.fpn(backbone(images.permute(0, 3, 1, 2))).permute(0, 2, 3, 1)
+            with self._autocast():
+                return self.fpn(backbone(images.permute(0, 3, 1, 2))).permute(0, 2, 3, 1)
 
-        def encode(views: Views) -> Encoded:
-            views = views.to(self.device)
-            colors = _colors(views)
-            with torch.autocast(self.device.type, torch.bfloat16, enabled=self.use_bfloat16):
-                features = _gathered(map(features_of, colors.split(self._views_per_pass)), len(views))
-                field_features = self.field.mapping(features).to(colors.dtype)
-            return Encoded(views.cameras, colors, features, field_features, grid, self.use_bfloat16)
+        return map(features_of, colors.split(self._views_per_pass))
 
-        return encode
+    def _autocast(self) -> torch.autocast:
+        return torch.autocast(self.device.type, torch.bfloat16, enabled=self.use_bfloat16)
 
     def _render_in_passes(
         self, encoded: Encoded, rays: Rays, *, seed: int | None = None, bounds: Float[Tensor, "2 3"] | None = None
     ) -> Rendering:
-        samples = SAMPLES_PER_PASS.get(self.device.type, SAMPLES_PER_PASS["cpu"])
-        count, render = samples // self.config.field.samples, self.field.render
-        if torch.is_grad_enabled() and len(rays) > count:
-            # Running the MLP again for the gradient costs far less than the gigabyte that its activations take.
-            render = partial(checkpoint, render, use_reentrant=False)
+        count, render = SAMPLES_PER_PASS // self.config.field.samples, self.field.render
         parts = [
             render(rays[at : at + count], encoded, seed=None if seed is None else seed + at, bounds=bounds)
             for at in range(0, len(rays), count)

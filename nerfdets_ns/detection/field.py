@@ -1,12 +1,14 @@
 """The NeRF field: opacity at the grid's points, colour and depth along rays."""
 
+from functools import partial
 from itertools import pairwise
 from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
-from jaxtyping import Bool, Float
+from jaxtyping import Bool, Float, Int
 from torch import Tensor, nn
+from torch.utils.checkpoint import checkpoint
 
 from nerfdets_ns.detection.config import DetectorConfig
 from nerfdets_ns.detection.encoded import Encoded, strided_maps
@@ -19,6 +21,7 @@ from nerfdets_ns.ops.rendering import compositing_weights, depths_within, sample
 
 # Density is per this length, which is NeRF-Det's step along a ray.
 DENSITY_UNIT_METRES = 0.124
+CPU_SAMPLES_PER_PASS = 2**13
 
 
 class Rendering(NamedTuple):
@@ -70,11 +73,10 @@ class Field(nn.Module):
             inside = depths <= leave[:, None]
         points = rays.at(depths).flatten(0, 1)
         evidence, view_count = self.evidence_on_rays(points, encoded)
+        by_ray = (values.unflatten(0, depths.shape) for values in (points, evidence, view_count))
         with encoded.autocast():
-            hidden = self.hidden(points, evidence)
-            density = self.density(hidden, view_count).to(points.dtype).view_as(depths) * inside
-            colors = self.color(hidden.unflatten(0, depths.shape), rays.directions)
-        weights = compositing_weights(-torch.expm1(-density * self.step_lengths(rays)))
+            density, colors = self.in_passes(*by_ray, rays.directions)
+        weights = compositing_weights(-torch.expm1(-density * inside * self.step_lengths(rays)))
         opacity = weights.sum(-1)
         return Rendering(
             color=(weights[..., None] * colors).sum(1),
@@ -82,6 +84,27 @@ class Field(nn.Module):
             opacity=opacity,
             supported=(view_count.view_as(depths) >= 2).sum(-1) > config.samples // 8,
         )
+
+    def in_passes(self, *of_rays: Tensor) -> tuple[Tensor, ...]:
+        """`density_and_color`, on as many samples at a time as fit a CPU's cache."""
+        count = CPU_SAMPLES_PER_PASS // self.config.samples
+        if not of_rays[0].is_cpu or len(of_rays[0]) <= count:
+            return self.density_and_color(*of_rays)
+        # Running the MLP again for the gradient costs little more than the gigabyte of fresh pages that it saves.
+        run = partial(checkpoint, self.density_and_color, use_reentrant=False)
+        parts = [run(*part) for part in zip(*(one.split(count) for one in of_rays), strict=True)]
+        return tuple(map(torch.cat, zip(*parts, strict=True)))
+
+    def density_and_color(
+        self,
+        points: Float[Tensor, "ray sample 3"],
+        evidence: Float[Tensor, "ray sample channel"],
+        view_count: Int[Tensor, "ray sample"],
+        directions: Float[Tensor, "ray 3"],
+    ) -> tuple[Float[Tensor, "ray sample"], Float[Tensor, "ray sample 3"]]:
+        hidden = self.hidden(points.flatten(0, 1), evidence.flatten(0, 1))
+        density = self.density(hidden, view_count.flatten()).to(points.dtype).view_as(view_count)
+        return density, self.color(hidden.unflatten(0, density.shape), directions)
 
     def evidence_on_rays(self, points: Float[Tensor, "point 3"], encoded: Encoded) -> Lifted:
         """The mean of the views' colours and features, then exp(-variance)."""

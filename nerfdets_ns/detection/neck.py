@@ -4,7 +4,7 @@ from jaxtyping import Float
 from torch import Tensor, nn
 
 from nerfdets_ns.detection.grid import SCALES
-from nerfdets_ns.ops.conv import Conv3d
+from nerfdets_ns.ops.conv import Conv3d, Doubling
 
 
 def conv_block(inputs: int, outputs: int, kernel: int = 3, stride: int = 1, *, relu: bool = True) -> nn.Sequential:
@@ -33,7 +33,7 @@ class UNet(nn.Module):
         self.down = nn.ModuleList([Residual(width, 1), *(Residual(finer, 2) for finer in widths[:-1])])
         self.up = nn.ModuleList(
             nn.Sequential(
-                nn.ConvTranspose3d(2 * finer, finer, 2, stride=2, bias=False),
+                Doubling(2 * finer, finer),
                 nn.BatchNorm3d(finer),
                 nn.ReLU(inplace=True),
                 *conv_block(finer, finer),

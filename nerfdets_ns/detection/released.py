@@ -44,7 +44,7 @@ class ReleasedField(Field):
         _, map_height, map_width, _ = encoded.field_features.shape
         fill = encoded.colors.new_tensor(PADDING_RGB)
         padding = (0, 0, 0, map_width * STRIDE - width, 0, map_height * STRIDE - height)
-        colors = (F.pad(encoded.colors - fill, padding) + fill).flip(-1)
+        colors = F.pad(encoded.colors - fill, padding) + fill if any(padding) else encoded.colors
         features = encoded.field_features[:, : height // STRIDE, : width // STRIDE]
         framed = [F.pad(values, (0, 0, 1, 1, 1, 1)) for values in (colors, features)]
 
@@ -60,7 +60,8 @@ class ReleasedField(Field):
         mean, count = lift_within(0, "mean")
         views = len(encoded.cameras)
         total, squares = _sums_over_all_views(lift_within(2 * STRIDE, "moments"), views, filler=points.new_zeros(()))
-        return Lifted(torch.cat([mean, _agreement(mean, total, squares, views, count)], dim=-1), count)
+        statistics = mean, _agreement(mean, total, squares, views, count)
+        return Lifted(torch.cat([part for one in statistics for part in (one[:, :3].flip(-1), one[:, 3:])], -1), count)
 
     def density(self, hidden: Float[Tensor, "point hidden"], view_count: Tensor) -> Float[Tensor, " point"]:
         return self.density_head(hidden)[:, 0].relu()

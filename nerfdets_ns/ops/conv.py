@@ -2,6 +2,7 @@
 
 import torch
 import torch.nn.functional as F
+from einops import rearrange
 from jaxtyping import Float
 from torch import Tensor, nn
 
@@ -11,7 +12,7 @@ from nerfdets_ns.ops.winograd import tile_count, winograd
 # five times slower.
 ONEDNN_THRESHOLD = 20480
 # Below these, Winograd's transforms of the kernel and of the pixels cost more than they save.
-MIN_WINOGRAD_TILES, MIN_WINOGRAD_WIDTH = 40, 40
+MIN_WINOGRAD_TILES, MIN_WINOGRAD_WIDTH = 24, 40
 
 
 def conv2d(
@@ -21,10 +22,12 @@ def conv2d(
     stride: int = 1,
 ) -> Float[Tensor, "view out new_height new_width"]:
     """`F.conv2d`, padded to keep the size."""
+    if images.is_cpu and weight.shape[-1] == 1 < stride:  # The gradient of a strided convolution is slow there.
+        return F.conv2d(images[..., ::stride, ::stride].contiguous(memory_format=torch.channels_last), weight, bias)
     slices = images.permute(0, 2, 3, 1)
     if not suits_winograd(slices, weight, stride):
         return F.conv2d(images, weight, bias, stride, weight.shape[-1] // 2)
-    convolved = winograd(slices, weight.permute(2, 3, 0, 1).flatten(0, 1)[None])
+    convolved = winograd(slices, weight.movedim(1, -1).flatten(1, 2)[:, None])
     return (convolved if bias is None else convolved.add_(bias)).permute(0, 3, 1, 2)
 
 
@@ -35,7 +38,7 @@ def conv3d(
     _, channels, x, y, _ = volume.shape
     kernel, slices = weight.shape[-1], volume[0].permute(1, 2, 3, 0)
     if suits_winograd(slices, weight, stride):
-        return winograd(slices, weight.permute(2, 3, 4, 0, 1).flatten(1, 2))[None].permute(0, 4, 1, 2, 3)
+        return winograd(slices, weight.movedim(1, -1).flatten(2, 3))[None].permute(0, 4, 1, 2, 3)
     if not volume.is_cpu or channels * x * y > ONEDNN_THRESHOLD:
         return F.conv3d(volume, weight, stride=stride, padding=kernel // 2)
     # The same sum as a 2D convolution over a batch of x slices, each joined with its neighbours.
@@ -65,3 +68,14 @@ class Conv3d(nn.Conv3d):
 
     def forward(self, input: Tensor) -> Tensor:
         return conv3d(input, self.weight, self.stride[0])
+
+
+class Doubling(nn.ConvTranspose3d):
+    """A transposed convolution of size 2 and stride 2. As one matrix product, its gradient is many times as fast."""
+
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__(inputs, outputs, 2, stride=2, bias=False)
+
+    def forward(self, input: Tensor, output_size: list[int] | None = None) -> Tensor:
+        blocks = input[0].movedim(0, -1) @ self.weight.movedim(1, -1).flatten(1)
+        return rearrange(blocks, "x y z (i j k out) -> 1 (x i) (y j) (z k) out", i=2, j=2, k=2).movedim(-1, 1)

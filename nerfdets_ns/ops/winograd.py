@@ -7,6 +7,7 @@ with the padding and the tiling. A 3x3x3 kernel is three taps of 3x3, on neighbo
 
 from collections.abc import Iterator
 from functools import lru_cache
+from itertools import product
 from typing import Any, NamedTuple
 
 import torch
@@ -18,16 +19,16 @@ TILE, SPAN = 4, 6
 PRODUCTS = SPAN**2
 POINTS = (0, 3 / 4, -3 / 4, 3 / 2, -3 / 2)
 """Where the polynomials are evaluated, besides infinity. The paper's 1 and 2 would double the rounding error."""
-VALUES_PER_CHUNK = 6_000_000
-"""Transformed inputs held at once. The allocator would fetch fresh pages for every larger block."""
+VALUES_PER_CHUNK = 4_000_000
+"""Of the transformed inputs or kernel. Blocks of this size stay in the cache, and the allocator reuses them."""
 
 Slices = Float[Tensor, "slice height width channel"]
-Kernel = Float[Tensor, "tap 9 out channel"]
+Kernel = Float[Tensor, "out tap 9 channel"]
 
 
 def winograd(slices: Slices, kernel: Kernel) -> Float[Tensor, "slice height width out"]:
     """Padded with zeros to keep the size. With one tap, the slices are a batch of images."""
-    return _Convolution.apply(slices.contiguous(), kernel.contiguous())  # pyright: ignore[reportReturnType]
+    return _Convolution.apply(slices.contiguous(), kernel)  # pyright: ignore[reportReturnType]
 
 
 def tile_count(height: int, width: int) -> int:
@@ -46,36 +47,56 @@ class _Convolution(torch.autograd.Function):
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Slices | None, Kernel | None]:
         (slices, kernel), gradient = ctx.saved_tensors, gradients[0].contiguous()
         return (
-            _convolved(gradient, kernel.flip(0, 1), backwards=True) if ctx.needs_input_grad[0] else None,
-            _kernel_gradient(slices, gradient, len(kernel)) if ctx.needs_input_grad[1] else None,
+            _convolved(gradient, kernel, backwards=True) if ctx.needs_input_grad[0] else None,
+            _kernel_gradient(slices, gradient, kernel) if ctx.needs_input_grad[1] else None,
         )
 
 
 def _convolved(slices: Slices, kernel: Kernel, *, backwards: bool) -> Slices:
-    """`backwards` swaps the kernel's inputs and outputs."""
-    _, height, width, _ = slices.shape
-    outputs, parts = kernel.shape[3 if backwards else 2], []
-    from_kernel, spread = _KERNEL_TRANSFORM.to(kernel), kernel.new_empty(PRODUCTS, *kernel.shape[2:])
-    for chunk, taps in _chunks(slices, len(kernel)):
-        products = slices.new_empty(len(chunk) * tile_count(height, width), PRODUCTS, outputs)
-        for order, (tap, inputs, tiles) in enumerate(taps):
-            torch.mm(from_kernel, kernel[tap].flatten(1), out=spread.flatten(1))
-            products[tiles].transpose(0, 1).baddbmm_(inputs, spread if backwards else spread.mT, beta=min(order, 1))
-        parts.append(_transforms(len(chunk), height, width, slices.dtype).outputs.of(products))
-    return (parts[0] if len(parts) == 1 else torch.cat(parts)).view(-1, height, width, outputs).detach()
-
-
-def _kernel_gradient(slices: Slices, gradient: Slices, tap_count: int) -> Kernel:
-    (_, height, width, channels), outputs = slices.shape, gradient.shape[-1]
-    to_kernel, spread = _KERNEL_TRANSFORM.T.to(slices), slices.new_empty(PRODUCTS, outputs, channels)
-    total = slices.new_zeros(tap_count, 9, outputs, channels)
+    """`backwards` mirrors the kernel, and swaps its inputs and outputs."""
+    (_, height, width, _), (outputs, tap_count, _, channels) = slices.shape, kernel.shape
+    made, parts = channels if backwards else outputs, []
     for chunk, taps in _chunks(slices, tap_count):
-        transform = _transforms(len(chunk), height, width, slices.dtype).output_gradients
+        products = slices.new_empty(len(chunk) * tile_count(height, width), PRODUCTS, made)
+        for order, (tap, inputs, tiles) in enumerate(taps):
+            totals = products[tiles].transpose(0, 1)
+            for block in _blocks(kernel):
+                weights = kernel[block, tap_count - 1 - tap if backwards else tap].contiguous()
+                terms = (
+                    _from_kernel(len(weights), backwards, kernel.dtype)
+                    .of(weights)
+                    .view(-1, PRODUCTS, channels)
+                    .transpose(0, 1)
+                )
+                if backwards:
+                    totals.baddbmm_(inputs[..., block], terms, beta=order + block.start > 0)
+                else:
+                    totals[..., block].baddbmm_(inputs, terms.mT, beta=order > 0)
+        parts.append(_from_products(len(chunk), height, width, slices.dtype).of(products))
+    return (parts[0] if len(parts) == 1 else torch.cat(parts)).view(-1, height, width, made).detach()
+
+
+def _kernel_gradient(slices: Slices, gradient: Slices, kernel: Kernel) -> Kernel:
+    (_, height, width, _), (outputs, tap_count, _, channels) = slices.shape, kernel.shape
+    total = torch.zeros_like(kernel)
+    for chunk, taps in _chunks(slices, tap_count):
+        transform = _to_products(len(chunk), height, width, slices.dtype)
         products = transform.of(gradient[chunk.start : chunk.stop]).view(-1, PRODUCTS, outputs)
-        for tap, inputs, tiles in taps:
-            torch.bmm(products[tiles].permute(1, 2, 0), inputs, out=spread)
-            total[tap].flatten(1).addmm_(to_kernel, spread.flatten(1))
+        for (tap, inputs, tiles), block in product(taps, _blocks(kernel)):
+            terms = slices.new_empty(block.stop - block.start, PRODUCTS, channels)
+            torch.bmm(products[tiles, :, block].permute(1, 2, 0), inputs, out=terms.transpose(0, 1))
+            total[block, tap] += _to_kernel(len(terms), kernel.dtype).of(terms).view(-1, 9, channels)
     return total
+
+
+def _blocks(kernel: Kernel) -> list[slice]:
+    """Of output channels."""
+    return _even_parts(len(kernel), VALUES_PER_CHUNK // (PRODUCTS * kernel.shape[-1]))
+
+
+def _even_parts(count: int, most: int) -> list[slice]:
+    parts = -(count // -max(1, most))
+    return [slice(count * index // parts, count * (index + 1) // parts) for index in range(parts)]
 
 
 def _chunks(
@@ -87,12 +108,11 @@ def _chunks(
     """
     count, height, width, channels = slices.shape
     tiles, reach = tile_count(height, width), tap_count // 2
-    chunk_count = -(count // -max(1, VALUES_PER_CHUNK // (tiles * PRODUCTS * channels)))
-    for index in range(chunk_count):
-        start, stop = count * index // chunk_count, count * (index + 1) // chunk_count
+    for part in _even_parts(count, VALUES_PER_CHUNK // (tiles * PRODUCTS * channels)):
+        start, stop = part.start, part.stop
         first = max(0, start - reach)
         read = slices[first : stop + reach]
-        inputs = _transforms(len(read), height, width, slices.dtype).inputs.of(read).view(-1, PRODUCTS, channels)
+        inputs = _from_pixels(len(read), height, width, slices.dtype).of(read).view(-1, PRODUCTS, channels)
         taps = []
         for shift in sorted(range(-reach, reach + 1), key=abs):
             low, high = max(start, -shift), min(stop, count - shift)
@@ -108,54 +128,61 @@ class _Sums(NamedTuple):
     row_starts: Int[Tensor, " row"]
     weights: Float[Tensor, " entry"]
 
+    @staticmethod
+    def repeating(matrix: Tensor, columns: Int[Tensor, "repeat column"], dtype: torch.dtype) -> "_Sums":
+        """A small matrix, applied to each set of columns in turn. Column -1 stands for zeros."""
+        row, place = (matrix.abs() > 1e-9).nonzero(as_tuple=True)
+        rows, chosen = torch.arange(len(columns))[:, None] * len(matrix) + row, columns.int()[:, place]
+        real = chosen >= 0
+        row_starts = torch.searchsorted(rows[real], torch.arange(len(columns) * len(matrix)), out_int32=True)
+        return _Sums(chosen[real], row_starts, matrix[row, place].to(dtype).expand_as(chosen)[real])
+
+    def transposed(self) -> "_Sums":
+        lengths = self.row_starts.diff(append=self.row_starts.new_tensor([len(self.columns)]))
+        columns, order = self.columns.sort(stable=True)
+        row_starts = torch.searchsorted(columns, torch.arange(int(columns[-1]) + 1).int(), out_int32=True)
+        return _Sums(torch.repeat_interleave(lengths)[order], row_starts, self.weights[order])
+
     def of(self, values: Float[Tensor, "*column channel"]) -> Float[Tensor, "row channel"]:
         table = values.detach().flatten(0, -2)
         return F.embedding_bag(self.columns, table, self.row_starts, mode="sum", per_sample_weights=self.weights)
 
 
-class _Transforms(NamedTuple):
-    inputs: _Sums
-    """From pixels to the 36 terms of each tile."""
-    outputs: _Sums
-    """From the tiles' products to pixels."""
-    output_gradients: _Sums
-    """The transpose of that."""
+@lru_cache(maxsize=32)
+def _from_pixels(count: int, height: int, width: int, dtype: torch.dtype) -> _Sums:
+    return _Sums.repeating(_evaluation(SPAN).inverse().T, _windows(count, height, width, SPAN), dtype)
 
 
 @lru_cache(maxsize=32)
-def _transforms(count: int, height: int, width: int, dtype: torch.dtype) -> _Transforms:
-    pixels = torch.arange(count * height * width, dtype=torch.int32).view(count, height, width)
-    terms = count * tile_count(height, width) * PRODUCTS
-
-    def entries(along_axis: Float[Tensor, "6 side"]) -> tuple[Tensor, Tensor, Tensor]:
-        """The term, the pixel and the weight of each, in order of the terms."""
-        side = along_axis.shape[1]
-        margin = (side - TILE) // 2
-        padded = F.pad(pixels, (margin, margin + -width % TILE, margin, margin + -height % TILE), value=-1)
-        windows = padded.unfold(1, side, TILE).unfold(2, side, TILE).reshape(-1, side**2)
-        matrix = torch.kron(along_axis, along_axis).to(dtype)
-        term, place = (matrix.abs() > 1e-9).nonzero(as_tuple=True)
-        pixel = windows[:, place]
-        inside = pixel >= 0
-        terms = torch.arange(len(windows))[:, None] * PRODUCTS + term
-        return terms[inside].int(), pixel[inside], matrix[term, place].expand_as(pixel)[inside]
-
-    def sums(rows: Tensor, columns: Tensor, weights: Tensor, row_count: int) -> _Sums:
-        return _Sums(columns, torch.searchsorted(rows, torch.arange(row_count).int(), out_int32=True), weights)
-
-    term, pixel, weight = entries(_evaluation(TILE))
-    pixel_order = pixel.argsort(stable=True)
-    return _Transforms(
-        inputs=sums(*entries(_evaluation(SPAN).inverse().T.contiguous()), terms),
-        outputs=sums(pixel[pixel_order], term[pixel_order], weight[pixel_order], pixels.numel()),
-        output_gradients=sums(term, pixel, weight, terms),
-    )
+def _to_products(count: int, height: int, width: int, dtype: torch.dtype) -> _Sums:
+    return _Sums.repeating(_evaluation(TILE), _windows(count, height, width, TILE), dtype)
 
 
-def _evaluation(coefficients: int) -> Float[Tensor, "6 coefficient"]:
-    """From a polynomial's coefficients to its values. That at infinity is the last coefficient."""
-    powers = torch.tensor(POINTS, dtype=torch.float64)[:, None] ** torch.arange(coefficients)
-    return torch.cat([powers, torch.eye(coefficients, dtype=torch.float64)[-1:]])
+@lru_cache(maxsize=32)
+def _from_products(count: int, height: int, width: int, dtype: torch.dtype) -> _Sums:
+    return _to_products(count, height, width, dtype).transposed()
 
 
-_KERNEL_TRANSFORM = torch.kron(_evaluation(3), _evaluation(3))
+@lru_cache(maxsize=32)
+def _from_kernel(outputs: int, mirrored: bool, dtype: torch.dtype) -> _Sums:
+    places = torch.arange(outputs * 9).view(outputs, 9)
+    return _Sums.repeating(_evaluation(3), places.flip(1) if mirrored else places, dtype)
+
+
+@lru_cache(maxsize=32)
+def _to_kernel(outputs: int, dtype: torch.dtype) -> _Sums:
+    return _from_kernel(outputs, False, dtype).transposed()
+
+
+def _windows(count: int, height: int, width: int, side: int) -> Int[Tensor, "tile pixel"]:
+    """The pixels of a square around each tile, with -1 beyond the border."""
+    pixels, margin = torch.arange(count * height * width).view(count, height, width), (side - TILE) // 2
+    padded = F.pad(pixels, (margin, margin + -width % TILE, margin, margin + -height % TILE), value=-1)
+    return padded.unfold(1, side, TILE).unfold(2, side, TILE).reshape(-1, side**2)
+
+
+def _evaluation(side: int) -> Float[Tensor, "36 coefficient"]:
+    """From the side x side coefficients of a polynomial in x and y to its values. At infinity, the last one counts."""
+    powers = torch.tensor(POINTS, dtype=torch.float64)[:, None] ** torch.arange(side)
+    along_axis = torch.cat([powers, torch.eye(side, dtype=torch.float64)[-1:]])
+    return torch.kron(along_axis, along_axis)

@@ -70,7 +70,7 @@ def test_dense_lifting_gives_the_same_losses_and_gradients(changes, monkeypatch,
     views = random_views()
     views = replace(views, cameras=views.cameras.to(torch.float64))
     detector, example = stirred(small_detector(**changes)), small_example(views, BOXES.to(torch.float64))
-    monkeypatch.setattr("nerfdets_ns.detection.detector.SAMPLES_PER_PASS", {"cpu": 12 * SMALL.field.samples})
+    monkeypatch.setattr("nerfdets_ns.detection.field.CPU_SAMPLES_PER_PASS", 12 * SMALL.field.samples)
     fast = gradients(detector, example)
     for module in (field, fusion, released):
         monkeypatch.setattr(module, "lift", lift_reference)
@@ -81,13 +81,13 @@ def test_dense_lifting_gives_the_same_losses_and_gradients(changes, monkeypatch,
 def test_pooling_views_as_they_are_encoded_changes_nothing(changes, monkeypatch):
     detector, views = stirred(small_detector(**changes)).eval(), random_views()
     whole = outputs(detector, views)
-    monkeypatch.setattr("nerfdets_ns.detection.detector.POOLED_VIEWS", 3)
-    monkeypatch.setattr("nerfdets_ns.detection.detector.PIXELS_PER_PASS", {})
+    monkeypatch.setattr("nerfdets_ns.detection.detector.PIXELS_PER_PASS", {"cpu": 3 * 48 * 32})
     assert detector.encode(views).features.numel() == 0
     assert_close(outputs(detector, views), whole, atol=1e-4, rtol=1e-4)
 
 
-def test_the_benchmarks_baseline_gives_the_same_losses_and_gradients(in_float64):
+def test_the_benchmarks_baseline_gives_the_same_losses_and_gradients(in_float64, monkeypatch):
+    monkeypatch.setattr("nerfdets_ns.detection.detector.PIXELS_PER_PASS", {"cpu": 3 * 48 * 32})
     views = random_views()
     views = replace(views, cameras=views.cameras.to(torch.float64))
     detector, example = stirred(small_detector(**RELEASED)), small_example(views, BOXES.to(torch.float64))

@@ -48,10 +48,15 @@ def known(test_data):
 
 
 @pytest.fixture(scope="module")
-def encoded(detector, known):
+def views(known):
     poses = known["world_to_camera"].double().inverse().float()
     cameras = Cameras(poses, known["intrinsics"].float().expand(6, 3, 3), 320, 239).reframed(320, 239, shift=0.5)
-    return detector.encode(Views(cameras, known["images"].permute(0, 3, 1, 2), fixed_grid=True))
+    return Views(cameras, known["images"].permute(0, 3, 1, 2), fixed_grid=True)
+
+
+@pytest.fixture(scope="module")
+def encoded(detector, views):
+    return detector.encode(views)
 
 
 @pytest.fixture(scope="module")
@@ -68,14 +73,15 @@ def assert_within(found, expected, tolerance):
     torch.testing.assert_close(found.double(), expected.double(), atol=tolerance, rtol=0)
 
 
-def test_features(encoded, known):
-    assert_within(encoded.features.permute(0, 3, 1, 2)[:, ::16, :59:2, ::4], known["features"], 1e-3)
+def test_features(detector, views, known):
+    features = torch.cat([detector.encode(views[start : start + 3]).features for start in (0, 3)])
+    assert_within(features.permute(0, 3, 1, 2)[:, ::16, :59:2, ::4], known["features"], 1e-3)
 
 
 def test_volume(detector, encoded, traced, known):
     trace, volume, _ = traced
     voxels = trace.points[:25600]
-    assert_within(detector.stages[0].fusion(voxels, encoded).view_count, known["view_count"].flatten(), 0)
+    assert_within(encoded.fused.view_count, known["view_count"].flatten(), 0)
     assert_within(detector.field.opacity(voxels, encoded), known["opacity"].flatten(), 1e-3)
     assert_within(volume[known["volume_ids"].long()], known["volume"], 1e-3)
 

@@ -5,7 +5,7 @@ import torchvision
 from torch.testing import assert_close
 
 from nerfdets_ns.ops import conv, winograd
-from nerfdets_ns.ops.conv import conv2d, conv3d, suits_winograd
+from nerfdets_ns.ops.conv import Doubling, conv2d, conv3d, suits_winograd
 from nerfdets_ns.ops.resnet import ResNet
 
 
@@ -18,7 +18,7 @@ def test_conv3d_matches_torch_in_values_and_gradients(shape, kernel, stride):
     assert_close(*(torch.autograd.grad(result.square().sum(), inputs) for result in (fast, plain)))
 
 
-@pytest.mark.parametrize("values_per_chunk", [1, 4000, 10**6])
+@pytest.mark.parametrize("values_per_chunk", [400, 4000, 10**6])
 @pytest.mark.parametrize("shape", [(1, 1, 1), (7, 6, 2), (5, 8, 9)])
 def test_winograd_matches_torch_in_values_and_gradients(shape, values_per_chunk, monkeypatch):
     monkeypatch.setattr(conv, "suits_winograd", lambda *_: True)
@@ -31,6 +31,11 @@ def test_winograd_matches_torch_in_values_and_gradients(shape, values_per_chunk,
         fast, plain = ours(*inputs).relu_(), theirs(*inputs, padding=1).relu_()
         assert_close(fast, plain)
         assert_close(*(torch.autograd.grad(result.square().sum(), inputs) for result in (fast, plain)))
+
+
+def test_doubling_is_a_transposed_convolution():
+    layer, volume = Doubling(5, 3), torch.randn(1, 5, 4, 3, 2)
+    assert_close(layer(volume), F.conv_transpose3d(volume, layer.weight, stride=2))
 
 
 def test_winograd_rounds_little_in_float32():
