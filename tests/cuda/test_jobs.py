@@ -41,6 +41,7 @@ def test_reconstruct_writes_what_it_does_on_the_cpu(tmp_path):
     network.coarse.lin_out.bias.data[3] = network.fine.lin_out.bias.data[3] = 30
     save_network(network, weights)
     options = {"split": "all", "views": 2, "fine_tune": 5, "turntable_frames": 1, "turntable_size": 32}
+    options["refine_splats"] = False  # gsplat would first compile for minutes.
     (expected,), (found,) = (
         nerfdets_ns.reconstruct(tmp_path / "objects", tmp_path / device, weights, device=device, **options).values()
         for device in ("cpu", "cuda")
