@@ -6,7 +6,6 @@ import torch
 import torch.nn.functional as F
 from jaxtyping import Bool, Float, Int
 from torch import Tensor
-from torchvision.ops import sigmoid_focal_loss
 
 from nerfdets_ns.detection.field import Rendering
 from nerfdets_ns.detection.head import Predictions
@@ -50,6 +49,8 @@ def detection_losses(
     predictions: Predictions, points: Float[Tensor, "point 3"], seen: Bool[Tensor, " point"], assignment: Assignment
 ) -> dict[str, Tensor]:
     """One stage's losses, over the points that some view sees."""
+    from torchvision.ops import sigmoid_focal_loss  # It takes as long to import as torch does.
+
     positives = assignment[seen[assignment.points]]
     count = max(1, len(positives.points))
     one_hot = torch.zeros_like(predictions.class_logits)
