@@ -34,12 +34,12 @@ from nerfdets_ns.sparse.surface import extract_mesh
 TUNING_STEPS = 5000
 # Sizes in a quick run, on a CPU and on a GPU.
 SCORED_RAYS = (8, 192, 4096)
-TIMED_RAYS = (256, 6000)
+TIMED_RAYS = (256, 3000)
 GRID_POINTS = (1024, 2**16, 2**20)
 MESH_RESOLUTION = (16, 256, 256)
 PLAIN_STEP_RAYS = (2, 64, FineTuning.rays)
 STEP_RAYS = (8, FineTuning.rays, FineTuning.rays)
-TIMED_STEPS = (2, 5, 1000)
+TIMED_STEPS = (2, 4, 1000)
 
 
 def _size(sizes: Sequence[int], given: Scenes, device: str) -> int:

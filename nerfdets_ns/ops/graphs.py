@@ -1,5 +1,6 @@
 """Repeating a step of many small kernels without launching each from Python."""
 
+import warnings
 from collections.abc import Callable, Iterator
 
 import torch
@@ -16,7 +17,8 @@ def replayed(step: Callable[[], object], times: int, generator: torch.Generator)
         graph, stream = torch.cuda.CUDAGraph(), torch.cuda.Stream()
         stream.wait_stream(torch.cuda.current_stream())
         for _ in range(min(times, WARM_UP_STEPS)):
-            with torch.cuda.stream(stream):
+            with torch.cuda.stream(stream), warnings.catch_warnings():
+                warnings.filterwarnings("ignore", ".*capturable=True")  # An optimiser cannot know of the graph to come.
                 step()
             yield
         torch.cuda.current_stream().wait_stream(stream)

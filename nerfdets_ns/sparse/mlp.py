@@ -60,5 +60,6 @@ class ResidualMLP(nn.Module):
         x = blocks[last].mean_over_views(x.add_(next(terms)), code.shape[:2])
         for block in blocks[last + 1 :]:
             x = block(x)
-        color, density = self.lin_out(x.relu()).float().split([3, 1], dim=-1)
+        with torch.autocast(x.device.type, enabled=False):  # Rounding this layer's weights would tint the whole image.
+            color, density = self.lin_out(x.relu().float()).split([3, 1], dim=-1)
         return torch.cat([color.sigmoid(), F.softplus(density - 1) if self.softplus else density.relu()], dim=-1)

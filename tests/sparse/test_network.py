@@ -7,6 +7,7 @@ import pytest
 import torch
 import trimesh
 from torch.testing import assert_close
+from torch.utils._python_dispatch import TorchDispatchMode
 
 from nerfdets_ns.data.object_batches import ObjectBatch, ObjectBatches, ObjectSampling, around_object, draw_object_rays
 from nerfdets_ns.data.objects import load_shots
@@ -180,6 +181,32 @@ def test_fine_tuning_fits_the_inputs(views, device, skip_empty):
 
     network, inputs = small_network(skip_empty=skip_empty).eval().to(device), views[:2]
     assert score(fine_tuned(network, inputs, FineTuning(30, learning_rate=3e-3, rays=64))) > score(network) + 2
+
+
+def test_a_fine_tuning_step_exchanges_nothing_with_the_host_as_a_cuda_graph_needs(views):
+    used = set()
+
+    class Recorder(TorchDispatchMode):
+        def __torch_dispatch__(self, func, types, args=(), kwargs=None):
+            used.add(func.overloadpacket.__name__)
+            return func(*args, **kwargs or {})
+
+    def watch(steps):
+        yield next(steps)
+        with Recorder():
+            next(steps)
+
+    fine_tuned(small_network(), views[:2], FineTuning(2, rays=8), watch)
+    assert "_fused_adam_" in used
+    assert not used & {"_local_scalar_dense", "nonzero", "lift_fresh", "linalg_inv_ex", "cumprod"}
+
+
+@torch.no_grad()
+def test_bfloat16_moves_colours_by_under_a_level(views):
+    network, rays = small_network().eval(), image_rays(views.cameras[5:])[::7]
+    encoded = network.encode(views[:3])
+    exact, network.use_bfloat16 = render_rays(network, encoded, rays).color, True
+    assert 0 < (render_rays(network, encoded, rays).color - exact).abs().mean() < 1 / 255
 
 
 def test_fine_tuning_skips_a_step_whose_gradient_is_not_finite(views):
