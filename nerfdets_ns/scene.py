@@ -75,6 +75,10 @@ class Frames(Protocol):
         """RGB."""
         ...
 
+    def halved(self, index: int) -> UInt8[np.ndarray, "half_height half_width 3"] | None:
+        """The colour at half its size, or None where that is no quicker to read."""
+        ...
+
     def depth(self, index: int) -> Float[np.ndarray, "depth_height depth_width"] | None:
         """z-depth in the data's units over the same field of view, 0 where unknown. None if this frame has none."""
         ...

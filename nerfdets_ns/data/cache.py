@@ -14,8 +14,8 @@ from typing import Literal
 import numpy as np
 import torch
 
-from nerfdets_ns.data.frames import Frame, ImageSize, load_views, spread_evenly, stack_frames
-from nerfdets_ns.data.selection import choose_views, views_needed
+from nerfdets_ns.data.frames import Frame, ImageSize, spread_evenly, stack_frames
+from nerfdets_ns.data.selection import room_views
 from nerfdets_ns.data.sight import warn_of_unseen_boxes
 from nerfdets_ns.dataset import RoomEntry
 from nerfdets_ns.formats.files import atomic_path
@@ -88,7 +88,6 @@ class CachedRoom:
         """The true boxes, with labels that index `classes`."""
         if self.boxes is None:
             raise DataError(f"{self.id} has no true boxes that can be read. `nerfdets check` says why.")
-        warn_of_unseen_boxes(self.id, self.cameras, self.boxes, self.classes)
         return self.boxes.relabelled(self.classes, classes)
 
     def _features_path(self, archive: zipfile.ZipFile) -> Path:
@@ -111,7 +110,7 @@ class FrameCache:
     codec: Literal[".jpg", ".png"]
     """JPEG is a quarter of the size. PNG gives the very pixels that reading the data gives."""
     best_frames: bool = False
-    """Choose sharp frames that cover the space, and more than `max_frames` of a large floor, not evenly spread ones."""
+    """As for `room_views`."""
     place: Callable[[Room], Room] | None = None
     """Brings a room to metres, where its data does not state its unit."""
     _checked: set[Path] = field(default_factory=set, init=False)
@@ -120,7 +119,7 @@ class FrameCache:
     def room(self, entry: RoomEntry) -> CachedRoom:
         """The stored room. It is made first if it is absent or damaged, or if its sources have changed."""
         path = self._path(entry)
-        if path not in self._checked or not path.exists():
+        if unchecked := (path not in self._checked or not path.exists()):
             fingerprint = _fingerprint(entry.sources).encode()
             if _stored_fingerprint(path) != fingerprint:
                 self._store(entry, path, fingerprint)
@@ -132,14 +131,11 @@ class FrameCache:
         boxes = None
         if "label" in arrays:
             boxes = Boxes.of(arrays["center"], arrays["size"], arrays["label"], arrays["yaw"]).to(torch.float32)
+        classes = tuple(arrays["classes"].tolist())
+        if unchecked:
+            warn_of_unseen_boxes(entry.id, cameras, boxes, classes)
         return CachedRoom(
-            entry.id,
-            path,
-            cameras,
-            boxes,
-            tuple(arrays["classes"].tolist()),
-            bool(arrays["has_depth"]),
-            bool(arrays["fixed_grid"]),
+            entry.id, path, cameras, boxes, classes, bool(arrays["has_depth"]), bool(arrays["fixed_grid"])
         )
 
     def bytes_to_come(self, entries: Sequence[RoomEntry], *, features: bool = False) -> int:
@@ -161,10 +157,7 @@ class FrameCache:
 
     def _store(self, entry: RoomEntry, path: Path, fingerprint: bytes) -> None:
         room = self.place(entry.open()) if self.place else entry.open()
-        if self.best_frames:
-            _, views = choose_views(room, views_needed(room.cameras, self.max_frames), self.size)
-        else:
-            views = load_views(room, spread_evenly(len(room.cameras), self.max_frames), self.size)
+        _, views = room_views(room, self.max_frames, self.size, best=self.best_frames)
         arrays = {
             "world_from_camera": views.cameras.world_from_camera,
             "intrinsics": views.cameras.intrinsics,

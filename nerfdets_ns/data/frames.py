@@ -1,6 +1,6 @@
 """Choosing a room's frames and bringing them to the network's size."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
@@ -41,6 +41,16 @@ def spread_evenly(available: int, wanted: int) -> list[int]:
     return np.linspace(0, available - 1, min(available, wanted)).round().astype(int).tolist()
 
 
+def farthest_first(points: Float[np.ndarray, "point axis"], start: int, decimals: int | None = None) -> Iterator[int]:
+    """Each is the farthest from all before it. Of distances that agree to `decimals`, the earlier point's wins."""
+    latest, gaps = start, np.full(len(points), np.inf, points.dtype)
+    for _ in points:
+        yield latest
+        gaps = np.minimum(gaps, np.linalg.norm(points - points[latest], axis=1))
+        gaps[latest] = -1
+        latest = int((gaps if decimals is None else gaps.round(decimals)).argmax())
+
+
 def load_views(room: Room, indices: Sequence[int], size: ImageSize) -> Views:
     cameras = size.fit(room.cameras[indices])
     # Decoding and resizing release the interpreter's lock.
@@ -59,13 +69,9 @@ def stack_frames(cameras: Cameras, frames: Sequence[Frame], fixed_grid: bool) ->
 
 
 def _load_frame(room: Room, index: int, size: ImageSize, resized: Cameras) -> Frame:
-    color, depth = room.frames.color(index), room.depth(index)
-    stored = room.stored_cameras
-    if color.shape[:2] != (stored.height, stored.width):
-        raise DataError(
-            f"{room.id}: frame {room.frames.names[index]} is {color.shape[1]}x{color.shape[0]}, but its camera is "
-            f"{stored.width}x{stored.height}. Export the scene again, with all frames at one size."
-        )
+    # With two pixels left for each new one, the result hardly differs from that of the whole frame.
+    color = _color(room, index, half_will_do=not size.released and 4 * resized.width <= room.cameras.width)
+    depth = room.depth(index)
 
     def upright(image: np.ndarray, interpolation: int) -> np.ndarray:
         turned = np.rot90(image, -room.quarter_turns)
@@ -75,3 +81,18 @@ def _load_frame(room: Room, index: int, size: ImageSize, resized: Cameras) -> Fr
     color = upright(color, cv2.INTER_AREA if antialias else cv2.INTER_LINEAR)
     # Blending would mix unknown depth, which is 0, into its neighbours.
     return color, None if depth is None else upright(depth, cv2.INTER_NEAREST_EXACT)
+
+
+def _color(room: Room, index: int, *, half_will_do: bool) -> UInt8[np.ndarray, "height width 3"]:
+    stored = room.stored_cameras
+    if half_will_do and stored.width % 2 == stored.height % 2 == 0:
+        half = room.frames.halved(index)
+        if half is not None and half.shape[:2] == (stored.height // 2, stored.width // 2):
+            return half
+    color = room.frames.color(index)
+    if color.shape[:2] != (stored.height, stored.width):
+        raise DataError(
+            f"{room.id}: frame {room.frames.names[index]} is {color.shape[1]}x{color.shape[0]}, but its camera is "
+            f"{stored.width}x{stored.height}. Export the scene again, with all frames at one size."
+        )
+    return color

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from jaxtyping import Float, UInt8
 
-from nerfdets_ns.data.frames import ImageSize
+from nerfdets_ns.data.frames import ImageSize, farthest_first
 from nerfdets_ns.formats.meshes import Mesh
 from nerfdets_ns.geometry.aiming import upright_cube
 from nerfdets_ns.geometry.boxes import moved
@@ -132,15 +132,10 @@ def _unprojected(obj: Object, shots: Shots) -> Float[np.ndarray, "point 3"]:
 
 
 def _farthest_first(positions: Float[np.ndarray, "view 3"], start: int | None = None) -> list[int]:
-    """Each is the farthest from all before it. Unless given, the first is the farthest from the centroid."""
+    """Unless given, the first is the farthest from the centroid."""
     if start is None:
         start = int(np.linalg.norm(positions - positions.mean(axis=0), axis=1).argmax())
-    order, gaps = [start], np.full(len(positions), np.inf)
-    while len(order) < len(positions):
-        gaps = np.minimum(gaps, np.linalg.norm(positions - positions[order[-1]], axis=1))
-        gaps[order[-1]] = -1
-        order.append(int(gaps.argmax()))
-    return order
+    return list(farthest_first(positions, start))
 
 
 def _checked(image: np.ndarray, obj: Object, shots: Shots, index: int) -> np.ndarray:

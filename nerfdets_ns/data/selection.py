@@ -1,6 +1,7 @@
 """Choosing, from any number of frames, sharp ones that cover the space."""
 
 from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
 
 import cv2
 import numpy as np
@@ -8,7 +9,7 @@ import torch
 from jaxtyping import Float, UInt8
 from torch import Tensor
 
-from nerfdets_ns.data.frames import ImageSize, load_views
+from nerfdets_ns.data.frames import ImageSize, farthest_first, load_views, spread_evenly
 from nerfdets_ns.geometry.cameras import Cameras
 from nerfdets_ns.scene import Room, Views
 
@@ -19,6 +20,14 @@ MAX_VIEWS = 2000
 CANDIDATES_PER_VIEW = 3
 """Only so many frames are decoded for each one that is wanted."""
 GROUPS_PER_VIEW = 1.3
+
+
+def room_views(room: Room, count: int, size: ImageSize, *, best: bool) -> tuple[list[int], Views]:
+    """Evenly spread frames or, with `best`, sharp ones that cover the space, and more of them on a large floor."""
+    if best:
+        return choose_views(room, views_needed(room.cameras, count), size)
+    frames = spread_evenly(len(room.cameras), count)
+    return frames, load_views(room, frames, size)
 
 
 def views_needed(cameras: Cameras, per_room: int) -> int:
@@ -51,15 +60,7 @@ def choose_views(room: Room, count: int, size: ImageSize, among: list[int] | Non
 
 
 def _spread_out(poses: Float[Tensor, "view 6"], count: int) -> list[int]:
-    """From the first, each next one is the farthest from those so far."""
-    if len(poses) <= count:
-        return list(range(len(poses)))
-    chosen, distance = [], torch.full((len(poses),), torch.inf)
-    for _ in range(count):
-        chosen.append(best := int(distance.round(decimals=4).argmax()))
-        distance = distance.minimum((poses - poses[best]).norm(dim=-1))
-        distance[best] = -1
-    return sorted(chosen)
+    return sorted(islice(farthest_first(poses.numpy(), start=0, decimals=4), count))
 
 
 def _detail(image: UInt8[np.ndarray, "height width 3"]) -> float:

@@ -32,7 +32,7 @@ def unseen_boxes(
 
 
 def warn_of_unseen_boxes(scene: str, cameras: Cameras, boxes: Boxes | None, classes: tuple[str, ...]) -> None:
-    """If most are unseen. Training comes back to a room again and again, so a process says it once."""
+    """If most are unseen. A room may be in several caches, and a process says it once."""
     for problem in unseen_boxes(cameras, boxes, classes, only_many=True):
         _warn_once(f"{scene}: {problem}")
 

@@ -8,8 +8,7 @@ from functools import cache
 import torch
 from torch import Tensor
 
-from nerfdets_ns.data.frames import load_views, spread_evenly
-from nerfdets_ns.data.selection import choose_views, views_needed
+from nerfdets_ns.data.selection import choose_views, room_views, views_needed
 from nerfdets_ns.detection.fast.detector import FastDetector
 from nerfdets_ns.detection.fast.scale import metres_per_unit
 from nerfdets_ns.detection.storage import AnyDetector, load_detector
@@ -31,13 +30,16 @@ class Viewing:
     """In metres."""
     features: dict[int, Tensor] = field(default_factory=dict)
     """Those that finding the scale has computed, by frame."""
+    chosen: Views | None = None
+    """The views that it used, if they are the very ones that the shipped detector takes."""
 
     def views(self, detector: AnyDetector) -> Views:
-        room, config = self.room, detector.config
-        if not isinstance(detector, FastDetector):
-            return load_views(room, spread_evenly(len(room.cameras), config.views), config.images)
-        frames, views = choose_views(room, views_needed(room.cameras, config.views), config.images)
-        if not self.features or config.images != _shipped().config.images:
+        config, fast = detector.config, isinstance(detector, FastDetector)
+        alike = fast and bool(self.features) and config.images == _shipped().config.images
+        if alike and self.chosen is not None and config.views == _shipped().config.views:
+            return self.chosen
+        frames, views = room_views(self.room, config.views, config.images, best=fast)
+        if not (alike and isinstance(detector, FastDetector)):
             return views
         known = dict(self.features)
         if new := [place for place, frame in enumerate(frames) if frame not in known]:
@@ -55,14 +57,18 @@ def in_metres(
         room = room.placed(up=up, metres_per_unit=scale)
     if room.scale_is_known:
         return Viewing(room)
-    detector, positions = _shipped().to(device), room.cameras.positions
+    detector, config, positions = _shipped().to(device), _shipped().config, room.cameras.positions
     nearest = (positions - positions[len(positions) // 2]).norm(dim=-1).argsort()[:FRAMES_FOR_SCALE].sort().values
-    frames, views = choose_views(room, detector.config.views, detector.config.images, nearest.tolist())
+    frames, views = choose_views(room, config.views, config.images, nearest.tolist())
     with torch.no_grad():
         views = replace(views, features=(features := detector.features_of(views)))
         estimate = metres_per_unit(*detector.glance(views))
-    settled = _settled(room, estimate and estimate * room.metres_per_unit)
-    return Viewing(room.placed(metres_per_unit=settled), dict(zip(frames, features.cpu(), strict=True)))
+    scaled = room.placed(metres_per_unit=_settled(room, estimate and estimate * room.metres_per_unit))
+    features, chosen = features.cpu(), None
+    if len(nearest) == len(positions) and views_needed(scaled.cameras, config.views) == config.views:
+        depth = None if views.depth is None else views.depth * (scaled.metres_per_unit / room.metres_per_unit)
+        chosen = replace(views, cameras=config.images.fit(scaled.cameras[frames]), depth=depth, features=features)
+    return Viewing(scaled, dict(zip(frames, features, strict=True)), chosen)
 
 
 def _settled(room: Room, estimate: float | None) -> float:

@@ -35,6 +35,9 @@ class ArrayFrames:
     def color(self, index: int) -> UInt8[np.ndarray, "height width 3"]:
         return self.photos[index]
 
+    def halved(self, index: int) -> None:
+        return None
+
     def depth(self, index: int) -> None:
         return None
 

@@ -62,6 +62,10 @@ class CaptureFrames(FileFrames):
         photo = read_photo(self.color_paths[index], (lens.width, lens.height), max(size))
         return self._fit(photo, index, cv2.INTER_AREA, cv2.INTER_LINEAR)
 
+    def halved(self, index: int) -> UInt8[np.ndarray, "half_height half_width 3"] | None:
+        # Padding need not halve to whole pixels.
+        return replace(self, size=_scaled(self.size, 0.5)).color(index) if self._place(index)[0] == self.size else None
+
     def depth(self, index: int) -> Float[np.ndarray, "depth_height depth_width"] | None:
         if (path := self.depth_paths[index]) is None:
             return None

@@ -10,8 +10,8 @@ import numpy as np
 import torch
 from jaxtyping import Bool, Float, UInt8
 
-from nerfdets_ns.formats.images import read_color, read_depth, to_metres
-from nerfdets_ns.formats.reading import such_as
+from nerfdets_ns.formats.images import decode_halved, read_color, read_depth, to_metres
+from nerfdets_ns.formats.reading import read_bytes, such_as
 from nerfdets_ns.geometry.cameras import Cameras
 from nerfdets_ns.messages import DataError
 from nerfdets_ns.scene import Frames
@@ -55,6 +55,9 @@ class FileFrames:
 
     def color(self, index: int) -> UInt8[np.ndarray, "height width 3"]:
         return read_color(self.color_paths[index])
+
+    def halved(self, index: int) -> UInt8[np.ndarray, "half_height half_width 3"] | None:
+        return decode_halved(read_bytes(self.color_paths[index]), self.color_paths[index])
 
     def depth(self, index: int) -> Float[np.ndarray, "depth_height depth_width"] | None:
         path = self.depth_paths[index]

@@ -40,6 +40,13 @@ def decode_color(data: bytes, source: str | Path) -> UInt8[np.ndarray, "height w
     return cv2.cvtColor(_decode(data, source, cv2.IMREAD_COLOR | cv2.IMREAD_IGNORE_ORIENTATION), cv2.COLOR_BGR2RGB)
 
 
+def decode_halved(data: bytes, source: str | Path) -> UInt8[np.ndarray, "half_height half_width 3"] | None:
+    """RGB at half its size, which only a JPEG gives without being decoded whole."""
+    if not data.startswith(_JPEG_START):
+        return None
+    return cv2.cvtColor(_decode(data, source, _REDUCED[2] | cv2.IMREAD_IGNORE_ORIENTATION), cv2.COLOR_BGR2RGB)
+
+
 def decode_depth(data: bytes, source: str | Path) -> UInt16[np.ndarray, "height width"]:
     depth = _decode(data, source, cv2.IMREAD_UNCHANGED)
     if depth.dtype != np.uint16 or depth.ndim != 2:

@@ -10,7 +10,7 @@ import numpy as np
 from jaxtyping import Float, UInt8
 
 from nerfdets_ns.formats.frames import HALF_PIXEL, Footage, keep_posed, make_cameras
-from nerfdets_ns.formats.images import decode_color
+from nerfdets_ns.formats.images import decode_color, decode_halved
 from nerfdets_ns.formats.reading import FETCH_AGAIN, accessing, parsing
 from nerfdets_ns.messages import DataError
 
@@ -70,6 +70,12 @@ class SensFrames:
             return decode_color(data, f"{self.path}, frame {record.number}")
         with parsing(self.path, f"a recording with sound colour in frame {record.number}"):
             return np.frombuffer(data, np.uint8).reshape(header.color_height, header.color_width, 3).copy()
+
+    def halved(self, index: int) -> UInt8[np.ndarray, "half_height half_width 3"] | None:
+        record = self.records[index]
+        if self.header.color_codec != JPEG:
+            return None
+        return decode_halved(self._read(record.offset, record.color_bytes), f"{self.path}, frame {record.number}")
 
     def depth(self, index: int) -> Float[np.ndarray, "depth_height depth_width"] | None:
         record, header = self.records[index], self.header

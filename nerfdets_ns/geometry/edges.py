@@ -36,11 +36,11 @@ def _edges(
     image: UInt8[np.ndarray, "height width 3"],
 ) -> tuple[Float[np.ndarray, "3 edge"], Float[np.ndarray, " edge"]]:
     """The line through each pixel that lies on a straight edge, and that edge's contrast."""
-    gray = cv2.GaussianBlur(image.mean(axis=2, dtype=np.float32), (0, 0), 1.0)
+    gray = cv2.GaussianBlur(cv2.transform(image.astype(np.float32), np.ones((1, 3))) / 3, (0, 0), 1.0)
     dx, dy = cv2.Scharr(gray, cv2.CV_32F, 1, 0), cv2.Scharr(gray, cv2.CV_32F, 0, 1)
     # The structure tensor, averaged over enough of an edge to hide its pixel steps.
     cos, sin, energy = (cv2.GaussianBlur(term, (0, 0), 2.5) for term in (dx**2 - dy**2, 2 * dx * dy, dx**2 + dy**2))
-    row, column = np.nonzero((np.hypot(cos, sin) > 0.9 * energy) & (energy > 100))
+    row, column = np.nonzero((cv2.magnitude(cos, sin) > 0.9 * energy) & (energy > 100))
     across = np.arctan2(sin[row, column], cos[row, column]) / 2
     a, b = np.cos(across), np.sin(across)
     return np.stack([a, b, -a * (column + 0.5) - b * (row + 0.5)]), energy[row, column] ** 0.25

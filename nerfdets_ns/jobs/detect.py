@@ -26,7 +26,7 @@ from nerfdets_ns.formats.up import parse_up
 from nerfdets_ns.geometry.boxes import Boxes, moved
 from nerfdets_ns.geometry.similarity import Vector
 from nerfdets_ns.jobs.common import Precision, choose_scenes, each_scene, prepared, write_frames
-from nerfdets_ns.jobs.view import KEPT_ROOMS, view_rooms
+from nerfdets_ns.jobs.view import view_rooms
 from nerfdets_ns.messages import DataError
 from nerfdets_ns.scene import Room, Views, checked_scale
 from nerfdets_ns.viz.display import Display
@@ -75,17 +75,15 @@ def detect(
         warn_of_unseen_boxes(room.id, room.cameras, room.boxes, room.classes)
         display = display_room(detector, viewing, min_score)
         if view:
-            placed[room.id] = room
-            displays.update({room.id: display} if len(displays) < KEPT_ROOMS else {})
+            # The photos would take ten times the memory of the rest, and are soon read again.
+            placed[room.id], displays[room.id] = room, replace(display, views=display.views[[0]])
         return write_results(Path(out) / room.id, room, display, stock_run)
 
     written = each_scene(entries, "Detecting", run, Path(out))
     if view:
         as_placed = [replace(entry, open=partial(placed.__getitem__, entry.id)) for entry in entries]
         shown = detector.confident_score if min_score is None else min_score
-        view_rooms(
-            as_placed, lambda room: display_room(detector, Viewing(room)), Path(out), min_score=shown, ready=displays
-        )
+        view_rooms(as_placed, lambda room: displays[room.id].with_thumbnails_of(room), Path(out), min_score=shown)
     return written
 
 

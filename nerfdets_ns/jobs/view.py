@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
@@ -24,23 +24,21 @@ KEPT_ROOMS = 8
 
 def view_rooms(
     entries: Sequence[RoomEntry],
-    detect: Callable[[Room], Display],
+    display: Callable[[Room], Display],
     out: Path,
     *,
     min_score: float = CONFIDENT_SCORE,
-    ready: Mapping[str, Display] | None = None,
 ) -> None:
     """Shows rooms and lets their boxes be corrected. Labels that have no place in the data go under `out`.
 
-    `detect` runs only for rooms whose id is not in `ready`. Each display must be in the frame of the room that its
-    entry opens.
+    Each display must be in the frame of the room that it is asked for.
     """
     from nerfdets_ns.viz.labelling import Labelling
     from nerfdets_ns.viz.room_editor import RoomEditor
 
     by_id = {entry.id: entry for entry in entries}
     room = lru_cache(KEPT_ROOMS)(lambda room_id: by_id[room_id].open())
-    load = lru_cache(KEPT_ROOMS)(lambda room_id: (ready or {}).get(room_id) or detect(room(room_id)))
+    load = lru_cache(KEPT_ROOMS)(lambda room_id: display(room(room_id)))
 
     def label(room_id: str) -> Labelling:
         return Labelling(by_id[room_id], room(room_id), out)

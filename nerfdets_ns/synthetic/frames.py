@@ -32,6 +32,9 @@ class RenderedFrames:
     def color(self, index: int) -> UInt8[np.ndarray, "height width 3"]:
         return self._render(index)[0].copy()
 
+    def halved(self, index: int) -> None:
+        return None
+
     def depth(self, index: int) -> Float[np.ndarray, "height width"]:
         return self._render(index)[1].copy()
 

@@ -1,6 +1,6 @@
 """What is shown of one room, in pictures and in the viewer alike."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
@@ -8,13 +8,14 @@ import torch
 from jaxtyping import Float, UInt8
 from torch import Tensor
 
-from nerfdets_ns.data.frames import spread_evenly
+from nerfdets_ns.data.frames import ImageSize, load_views, spread_evenly
 from nerfdets_ns.geometry.boxes import Boxes
-from nerfdets_ns.scene import Views
+from nerfdets_ns.scene import Room, Views
 from nerfdets_ns.viz.drawing import Picture, draw_boxes, floor_plan
 
 CONFIDENT_SCORE = 0.15
 MIN_PICTURE_SIDE = 640
+MAX_CAMERAS, THUMBNAIL = 24, ImageSize(128, 96)
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,10 @@ class Display:
 
     def confident(self, min_score: float | None = None) -> Boxes:
         return self.boxes[self.boxes.score >= (self.confident_score if min_score is None else min_score)]
+
+    def with_thumbnails_of(self, room: Room) -> "Display":
+        """With only the views that a viewer shows."""
+        return replace(self, views=load_views(room, spread_evenly(len(room.cameras), MAX_CAMERAS), THUMBNAIL))
 
     def bounds(self) -> Float[Tensor, "2 3"]:
         """The block that holds the cameras and the bulk of the points."""

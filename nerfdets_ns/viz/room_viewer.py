@@ -10,12 +10,11 @@ import viser
 from nerfdets_ns.data.frames import spread_evenly
 from nerfdets_ns.geometry.boxes import Boxes
 from nerfdets_ns.viz.colors import box_colors
-from nerfdets_ns.viz.display import CONFIDENT_SCORE, Display
+from nerfdets_ns.viz.display import CONFIDENT_SCORE, MAX_CAMERAS, Display
 from nerfdets_ns.viz.viewer import SceneViewer
 
 ALL_CLASSES = "all classes"
 MAX_BOXES = 150
-MAX_CAMERAS = 24
 TRUTH_COLOR = (255, 255, 255)
 # viser has no wireframe box, so one line runs over all twelve edges.
 OUTLINE = [0, 1, 2, 3, 0, 4, 5, 1, 5, 6, 2, 6, 7, 3, 7, 4]

@@ -2,8 +2,10 @@ import shutil
 from collections import Counter
 from dataclasses import replace
 
+import numpy as np
 import pytest
 import torch
+from numpy.testing import assert_allclose
 from torch.testing import assert_close
 
 from nerfdets_ns.data.batches import RoomBatches
@@ -16,6 +18,7 @@ from nerfdets_ns.geometry.boxes import turn
 from nerfdets_ns.geometry.cameras import image_rays
 from nerfdets_ns.messages import DataError
 from nerfdets_ns.synthetic.rooms import CLASSES, make_room
+from tests.formats import writers as w
 from tests.samples import SAMPLING, random_views, ring_of_cameras, small_example
 
 SIZE = ImageSize(48, 36)
@@ -41,6 +44,24 @@ def never():
 def test_frames_fit_the_size_whichever_way_they_lie(stored, fitted):
     cameras = ImageSize().fit(ring_of_cameras(1, *stored))
     assert (cameras.width, cameras.height) == fitted
+
+
+@pytest.mark.parametrize("layout", ["sens", "export", "capture"])
+def test_a_frame_that_is_decoded_at_half_size_gives_the_same_small_image(layout, tmp_path, monkeypatch):
+    ramps = np.dstack([*np.mgrid[: w.HEIGHT, : w.WIDTH] * 4, np.full((w.HEIGHT, w.WIDTH), 200)]).astype(np.uint8)
+    monkeypatch.setattr(w, "color", lambda *_: ramps)
+    write = {"sens": w.write_raw, "export": w.write_export, "capture": w.write_transforms}[layout]
+    room = open_scenes(write(tmp_path)).entries[0].open()
+    assert room.frames.halved(0).shape == (w.HEIGHT // 2, w.WIDTH // 2, 3)
+    small = load_views(room, [0], ImageSize(8, 6)).images[0].permute(1, 2, 0).numpy()
+    assert_allclose(small, room.frames.color(0).reshape(6, 4, 8, 4, 3).mean((1, 3)), atol=3)
+
+
+def test_a_frame_of_twice_the_size_does_not_pass_for_one_of_the_right_size(tmp_path):
+    folder = w.write_export(tmp_path)
+    w.put(folder / "color/1.jpg", w.color(1, (2 * w.WIDTH, 2 * w.HEIGHT)))
+    with pytest.raises(DataError, match="is 64x48"):
+        load_views(open_scenes(folder).entries[0].open(), [1], ImageSize(8, 6))
 
 
 def test_with_too_few_frames_each_is_used_once():

@@ -12,8 +12,9 @@ import nerfdets_ns
 from nerfdets_ns.data import cache
 from nerfdets_ns.detection.storage import load_detector
 from nerfdets_ns.formats.captures import write_capture
+from tests.host.browser import CHROMIUM, control
 from tests.host.commands import in_process, newest_run, program
-from tests.host.test_viewer import CHROMIUM, control, opened
+from tests.host.test_viewer import opened
 
 NAME = "Рояль"
 

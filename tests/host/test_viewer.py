@@ -1,7 +1,6 @@
 """The viewers, in a real browser."""
 
 import re
-import shutil
 import socket
 import subprocess
 import time
@@ -9,17 +8,11 @@ from contextlib import contextmanager
 
 import psutil
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
+from tests.host.browser import CHROMIUM, blank_page, choose, control, labels
 from tests.host.commands import program, training_arguments
 
-CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
-BROWSER_FLAGS = [
-    "--use-angle=swiftshader",
-    "--enable-unsafe-swiftshader",
-    "--disable-background-networking",
-    "--disable-component-update",
-]
 pytestmark = pytest.mark.skipif(not CHROMIUM, reason="Chromium is not installed")
 expect.set_options(timeout=40_000)
 
@@ -41,11 +34,7 @@ def opened(command, log):
             time.sleep(0.2)
             listening = [link.laddr for link in process.net_connections() if link.status == psutil.CONN_LISTEN]
         assert {address.ip for address in listening} == {"127.0.0.1"}
-        with sync_playwright() as playwright:
-            browser = playwright.chromium.launch(executable_path=CHROMIUM, args=BROWSER_FLAGS)
-            page = browser.new_page(viewport={"width": 900, "height": 700})
-            page.set_default_timeout(40_000)
-            page.route(re.compile(r"^https?://(?!127\.0\.0\.1)"), lambda route: route.abort())
+        with blank_page() as page:
             page.goto(f"http://127.0.0.1:{listening[0].port}")
             yield page
         assert "Traceback" not in log.read_text(), log.read_text()
@@ -54,21 +43,8 @@ def opened(command, log):
         process.wait()
 
 
-def labels(page, name=r"\w+"):
-    return page.get_by_text(re.compile(rf"^{name} [01]\.\d\d$"))
-
-
 def move_slider(page, key):
     page.get_by_role("slider").first.press(key)
-
-
-def control(page, label):
-    return page.locator(f"xpath=//p[.='{label}']/following::input[1]")
-
-
-def choose(page, label, option):
-    control(page, label).click()
-    page.get_by_role("option", name=option, exact=True).click()
 
 
 def test_ns_viewer_shows_labels_and_follows_its_controls(run, rooms, tmp_path):

@@ -11,12 +11,16 @@ import numpy as np
 import pytest
 import torch
 from scipy.spatial.transform import Rotation
+from torch.testing import assert_close
 
 import nerfdets_ns
+from nerfdets_ns.detection.storage import load_detector
+from nerfdets_ns.detection.viewing import in_metres
 from nerfdets_ns.formats.arrays import room_from_arrays
 from nerfdets_ns.formats.captures import write_capture
 from nerfdets_ns.geometry.similarity import similarity
 from nerfdets_ns.sparse.storage import save_network
+from nerfdets_ns.synthetic.rooms import make_room
 from tests.samples import small_network
 
 
@@ -47,6 +51,15 @@ def test_a_capture_in_any_world_is_detected_in_that_world(furnished_room, tmp_pa
         rows = list(csv.DictReader(table))
     best = json.loads((tmp_path / "found/mine/boxes.json").read_text())["boxes"][0]
     assert (rows[0]["label"], "rotation" in best) == (best["label"], True)
+
+
+def test_the_views_that_showed_the_scale_are_those_that_would_be_read_anew():
+    room = make_room(0, 0, frames=6)
+    cameras = room.stored_cameras.moved(similarity(torch.eye(3), scale=3.0))
+    viewing, detector = in_metres(replace(room, stored_cameras=cameras, scale_is_known=False)), load_detector()
+    kept, anew = viewing.views(detector), replace(viewing, chosen=None).views(detector)
+    assert kept is viewing.chosen and viewing.room.metres_per_unit != 1
+    assert_close(vars(kept) | {"cameras": vars(kept.cameras)}, vars(anew) | {"cameras": vars(anew.cameras)})
 
 
 def test_up_is_found_for_arrays(furnished_room):

@@ -8,7 +8,8 @@ import sys
 import pytest
 from playwright.sync_api import expect
 
-from tests.host.test_viewer import CHROMIUM, choose, control, opened
+from tests.host.browser import CHROMIUM, choose, control
+from tests.host.test_viewer import opened
 
 pytestmark = pytest.mark.skipif(not CHROMIUM, reason="Chromium is not installed")
 # One large detection stands in for a detector, so that a click in the middle of the view meets it.
