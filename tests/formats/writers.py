@@ -70,15 +70,22 @@ def edit_json(path, change):
     put(path, content)
 
 
+def sens_header(intrinsics, sizes, frames, color_codec=2, depth_codec=1):
+    matrices = np.array([padded(intrinsics), *[np.eye(4)] * 3], "<f4").tobytes()
+    calibration = struct.pack("<2i4IfQ", color_codec, depth_codec, *sizes, 1000, frames)
+    return struct.pack("<IQ", 4, 6) + b"sensor" + matrices + calibration
+
+
+def sens_frame(pose, pixels, ranges):
+    return pose.astype("<f4").tobytes() + struct.pack("<4Q", 0, 0, len(pixels), len(ranges)) + pixels + ranges
+
+
 def sens_bytes(poses=SCAN_POSES, color_codec=2, depth_codec=1):
-    matrices = np.array([padded(INTRINSICS), *[np.eye(4)] * 3], "<f4").tobytes()
-    sizes = (WIDTH, HEIGHT, WIDTH // 2, HEIGHT // 2)
-    data = struct.pack("<IQ", 4, 6) + b"sensor" + matrices
-    data += struct.pack("<2i4IfQ", color_codec, depth_codec, *sizes, 1000, len(poses))
+    data = sens_header(INTRINSICS, (WIDTH, HEIGHT, WIDTH // 2, HEIGHT // 2), len(poses), color_codec, depth_codec)
     for frame, pose in enumerate(poses):
         pixels = encoded(color(frame), [".png", ".jpg"][color_codec - 1]) if color_codec else color(frame).tobytes()
         ranges = zlib.compress(depth(frame).tobytes()) if depth_codec else depth(frame).tobytes()
-        data += pose.astype("<f4").tobytes() + struct.pack("<4Q", 0, 0, len(pixels), len(ranges)) + pixels + ranges
+        data += sens_frame(pose, pixels, ranges)
     return data + struct.pack("<Q", 0)
 
 
