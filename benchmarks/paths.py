@@ -27,7 +27,7 @@ from nerfdets_ns.fit import Fitter
 from nerfdets_ns.formats.boxes import BOXES_FILE
 from nerfdets_ns.formats.layouts import open_scenes
 from nerfdets_ns.jobs.common import prepared
-from tests.host.browser import blank_page, choose, labels
+from tests.host.browser import blank_page, control, labels
 from tests.host.commands import DETECTOR, newest_run, program
 
 TRAINING_ROOMS, TRAINING_SEED = 4, 42
@@ -146,21 +146,33 @@ def ns_eval(work: Path, count: int) -> dict[str, Cost]:
 
 
 def viewer(work: Path, count: int) -> dict[str, Cost]:
-    """From the end of `detect --view`'s work to boxes in Chromium, and from there to those of the last room."""
-    data, out = path_data.rooms(work, count, frames=4), work / f"viewed-{count}"
+    """From the end of `detect --view`'s work to boxes in Chromium, and from a click to those of the last room.
+
+    Chromium draws in software, which takes most of that time, so the server's processor time has rows of its own.
+    """
+    data, out, costs = path_data.rooms(work, count, frames=4), work / f"viewed-{count}", {}
+
+    @contextmanager
+    def timed(name: str) -> Iterator[None]:
+        start, busy = time.perf_counter(), sum(command.process.cpu_times()[:2])
+        yield
+        costs[name] = Cost(time.perf_counter() - start, command.peak_mb)
+        costs[f"{name}-server"] = Cost(sum(command.process.cpu_times()[:2]) - busy)
+
     arguments = "detect", data, "--out", out, "--min-score", 0.01, "--view"
     with blank_page() as page, serving(work, "nerfdets", *arguments) as command:
         command.wait_for("Wrote the results")
-        start = time.perf_counter()
-        page.goto(command.wait_for(r"http://127\.0\.0\.1:\d+"))
-        labels(page, ".+").first.wait_for()
-        first = Cost(time.perf_counter() - start, command.peak_mb)
+        with timed("first-picture"):
+            page.goto(command.wait_for(r"http://127\.0\.0\.1:\d+"))
+            labels(page, ".+").first.wait_for()
         last = max(out.iterdir())
         best = json.loads((last / BOXES_FILE).read_text())["boxes"][0]
-        start = time.perf_counter()
-        choose(page, "Scene", last.name)
-        page.get_by_text(f"{best['label']} {best['score']:.2f}", exact=True).first.wait_for()
-        return {"first-picture": first, "scene-switch": Cost(time.perf_counter() - start, command.peak_mb)}
+        control(page, "Scene").dispatch_event("click")  # A real click would first wait for several frames.
+        (option := page.get_by_role("option", name=last.name, exact=True)).wait_for()
+        with timed("scene-switch"):
+            option.dispatch_event("click")
+            page.get_by_text(f"{best['label']} {best['score']:.2f}", exact=True).first.wait_for()
+    return costs
 
 
 PATHS: dict[str, tuple[Callable[[Path, int], dict[str, Cost]], tuple[int, ...], str]] = {
