@@ -30,7 +30,7 @@ def main(
     scans: Path = Path("ycb"),
     steps: int = 12_000,
     objects_per_step: int = 24,
-    new_per_step: int = 3,
+    new_per_step: float = 3,
     pool_size: int = 2048,
     compiled: bool = False,
 ) -> None:
@@ -53,7 +53,7 @@ def main(
 
     # Step s sees the objects up to a number that s fixes, so a resumed run renders the same pool again.
     def made_before(step: int) -> int:
-        return pool_size // 8 + step * new_per_step
+        return pool_size // 8 + int(step * new_per_step)
 
     render = Renderer(Assortment(load_models(models)), seed=0)
     pool = Pool(pool_size, render(0), str(network.device))

@@ -28,7 +28,7 @@ class Assortment:
     def draw(self, rng: Generator) -> Model:
         """In the unit cube, and mostly at its centre."""
         sources = self._packaging, _shape, _lathed, _lump, _heap, self._furniture, self._scan
-        model = sources[rng.choice(len(sources), p=[0.15, 0.17, 0.12, 0.05, 0.09, 0.24, 0.18])](rng)
+        model = sources[rng.choice(len(sources), p=[0.2, 0.18, 0.14, 0.05, 0.08, 0.16, 0.19])](rng)
         model = replace(model, pictures=tuple(self._with_photos(rng, picture) for picture in model.pictures))
         model = recolored(rng, model) if rng.random() < 0.4 else model
         model = _mottled(rng, _bent(rng, model.fitted()) if rng.random() < 0.3 else model.fitted())

@@ -18,6 +18,7 @@ from nerfdets_ns.sparse.fast.encoder import Encoder, Features
 from nerfdets_ns.sparse.fast.grid_field import March, stopping, widened
 from nerfdets_ns.sparse.fast.photos import Photos
 from nerfdets_ns.sparse.fast.shader import OCTAVES, Shader
+from nerfdets_ns.sparse.fast.unet import initialize
 from nerfdets_ns.sparse.hull import Hull
 from nerfdets_ns.sparse.interface import Rendering
 
@@ -25,7 +26,7 @@ MIN_OPACITY = 0.004
 """A ray that the grid stops less than this is black."""
 SHADED_SHARE = 3 / 8
 """Of a training step's rays, which are mostly background. The grid learns from all."""
-ALPHA_WEIGHT, GRID_WEIGHT = 0.2, 0.03
+ALPHA_WEIGHT, GRID_WEIGHT = 0.2, 0.1
 POINTS_PER_PASS = {"cpu": 2**13, "cuda": 2**21}
 
 
@@ -51,6 +52,7 @@ class LightField(nn.Module):
         super().__init__()
         self.config, self.use_bfloat16 = config, False
         self.encoder, self.shader = Encoder(config), Shader()
+        initialize(self)
 
     @property
     def device(self) -> torch.device:

@@ -35,7 +35,7 @@ class Photos:
         world_from_image = torch.linalg.inv_ex(image_from_world[..., :3]).inverse
         # Twice the photos' own resolution keeps print sharp through the bilinear lookups that follow.
         pixels = views.cameras.intrinsics[:, 0, 0] * 2 / studio.intrinsics[:, 0, 0]
-        side = encoder_side * min(max(round(2 * float(pixels.max()) / encoder_side), 2), MAX_DETAIL)
+        side = encoder_side * min(max(int(2 * float(pixels.max()) / encoder_side + 0.1), 2), MAX_DETAIL)
         real_from_studio = real.intrinsics @ real.world_from_camera[:, :3, :3].mT @ world_from_image
         places = _homogeneous_pixels(side, views.images.device) @ real_from_studio.mT
         places = (places[..., :2] / places[..., 2:].clamp(min=MIN_DEPTH_METRES)).unflatten(1, (side, side))

@@ -1,5 +1,6 @@
 """One U-Net for images and for volumes, with attention at the bottom. Tensors are channels-last."""
 
+import re
 from collections.abc import Sequence
 from itertools import pairwise
 
@@ -8,7 +9,10 @@ from einops import rearrange
 from jaxtyping import Float
 from torch import Tensor, nn
 
+from nerfdets_ns.ops.muon import Readout
+
 HEAD_WIDTH = 32
+GAIN, BRANCH_GAIN = 1.3, 0.2
 SPREAD, PACKED = (
     {2: "n (x i) (y j) c", 3: "n (x i) (y j) (z k) c"},
     {2: "n x y (i j c)", 3: "n x y z (i j k c)"},
@@ -67,6 +71,16 @@ class UNet(nn.Module):
         for block, up in zip(reversed(self.up_blocks), reversed(self.ups), strict=True):
             x = block(skips.pop() + spread(up(x)))
         return x
+
+
+def initialize(network: nn.Module) -> None:
+    """Each layer keeps the size of its input, as there are few norms to restore it. Branches start weak."""
+    for name, layer in network.named_modules():
+        if isinstance(layer, nn.Linear | nn.Conv2d | nn.Conv3d) and not isinstance(layer, Readout):
+            gain = BRANCH_GAIN if re.search(r"(second|out|mlp\.2|ups\.\d|place)$", name) else GAIN
+            nn.init.normal_(layer.weight, std=gain / layer.weight[0].numel() ** 0.5)
+            if layer.bias is not None:
+                nn.init.zeros_(layer.bias)
 
 
 def _normed(x: Tensor) -> Tensor:
