@@ -19,6 +19,8 @@ from nerfdets_ns.geometry.cameras import Cameras
 from nerfdets_ns.metrics.images import score_images
 from nerfdets_ns.scene import Object, Views
 from nerfdets_ns.sparse.config import FineTuning
+from nerfdets_ns.sparse.fast.finetune import tuned_light_field
+from nerfdets_ns.sparse.fast.network import LightField
 from nerfdets_ns.sparse.finetune import fine_tuned
 from nerfdets_ns.sparse.framing import frame_object
 from nerfdets_ns.sparse.images import render_rgba, render_views
@@ -111,7 +113,10 @@ def reconstruct_object(
         inputs = load_shots(obj, obj.shots, choice.inputs, network.config.image_side, depth=False)
     else:
         obj, inputs = frame_object(obj, choice.inputs, network.config.image_side)
-    network = fine_tuned(network, inputs, fine_tuning, watch)
+    if isinstance(network, LightField):
+        network = tuned_light_field(network, inputs, fine_tuning, watch)
+    else:
+        network = fine_tuned(network, inputs, fine_tuning, watch)
     return Reconstruction(obj, choice, inputs, network, network.encode(inputs))
 
 

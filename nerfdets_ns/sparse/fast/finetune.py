@@ -67,7 +67,7 @@ class TunedField(LightField):
 
 
 @torch.no_grad()
-def fine_tuned(
+def tuned_light_field(
     network: LightField, inputs: Views, settings: FineTuning, watch: Callable[[Iterator], Iterable] = iter
 ) -> LightField:
     """`network` itself stays as it is. `watch` can wrap the steps in a progress bar."""
