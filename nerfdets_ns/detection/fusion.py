@@ -1,7 +1,6 @@
 """From the views' features to one feature a point (NeRF-DetS, section 3.3)."""
 
 import torch
-import torch.nn.functional as F
 from jaxtyping import Float
 from torch import Tensor, nn
 
@@ -22,11 +21,7 @@ class MeanFusion(nn.Module):
 
 
 class WeightedFusion(nn.Module):
-    """Multi-head weighted fusion.
-
-    The paper's one linear layer over [features, distance code] is split in two. Its feature half commutes with
-    bilinear sampling, so it runs on the 2D maps.
-    """
+    """Multi-head weighted fusion: one linear layer over [features, distance code] gives values and logits."""
 
     def __init__(self, config: DetectorConfig) -> None:
         super().__init__()
@@ -42,6 +37,5 @@ class WeightedFusion(nn.Module):
         feature_weight, distance_weight = self.linear.weight.split(self.input_widths, dim=1)
         frequencies = DISTANCE_GAIN / DISTANCE_UNIT_METRES * self.distance_code.weight[:, 0]
         phases = DISTANCE_GAIN * self.distance_code.bias
-        pooling = Weighted(self.heads, frequencies, phases, distance_weight, self.linear.bias)
-        maps = strided_maps(F.linear(encoded.features, feature_weight.to(encoded.features.dtype)))
-        return lift(points, encoded.cameras, [maps], pooling)
+        pooling = Weighted(self.heads, frequencies, phases, distance_weight, self.linear.bias, feature_weight)
+        return lift(points, encoded.cameras, [strided_maps(encoded.features)], pooling)

@@ -28,16 +28,20 @@ HAS_TRITON = find_spec("triton") is not None
 
 @dataclass(frozen=True)
 class Weighted:
-    """NeRF-DetS equation 1. The last `heads` channels are logits, each for an equal share of the others."""
+    """NeRF-DetS equation 1, with its linear layer over a sample's features and the code of its distance.
+
+    The layer's last `heads` channels are logits, each for an equal share of the others.
+    """
 
     heads: int
     frequencies: Float[Tensor, " code"]
     phases: Float[Tensor, " code"]
     weight: Float[Tensor, "channel code"]
     bias: Float[Tensor, " channel"]
+    feature_weight: Float[Tensor, "channel feature"]
 
     def code(self, distance: Float[Tensor, "*batch"]) -> Float[Tensor, "*batch code"]:
-        """Of a point's distance to the camera. Through `weight` and `bias`, it adds to every channel."""
+        """Of a point's distance to the camera."""
         return self.phases.addcmul(distance[..., None], self.frequencies).sin()
 
 
@@ -71,8 +75,10 @@ def lift_fused(
     # The distance's share of the values is linear in its code, so it is added once, from each head's mean code.
     # The logits' bias is the same in all views, and so changes no weight.
     values_from_code, logits_from_code = _split_heads(pooling.weight.T, pooling.heads)
+    (one,) = maps
+    mapped = replace(one, values=F.linear(one.values, pooling.feature_weight.to(one.values.dtype)))
     means, codes, count = weighted_means(
-        points, cameras, maps[0], pooling.frequencies, pooling.phases, logits_from_code.T
+        points, cameras, mapped, pooling.frequencies, pooling.phases, logits_from_code.T
     )
     added = einsum(codes, values_from_code, "point head code, code head channel -> point head channel")
     return Lifted((means + added).flatten(1) + (count[:, None] > 0) * pooling.bias[: -pooling.heads], count)
@@ -103,7 +109,7 @@ def lift_reference(
     seen, count = visible[..., None], visible.sum(0)
     if isinstance(pooling, Weighted):
         code = pooling.code((points - cameras.positions[:, None]).norm(dim=-1))
-        samples = samples + F.linear(code, pooling.weight, pooling.bias)
+        samples = F.linear(samples, pooling.feature_weight) + F.linear(code, pooling.weight, pooling.bias)
         values, logits = _split_heads(samples, pooling.heads)
         weights = logits.masked_fill(~seen, torch.finfo(logits.dtype).min).softmax(dim=0) * seen
         fused = einsum(weights, values, "view point head, view point head channel -> point head channel")
@@ -119,28 +125,39 @@ def _lift_visible(
     points: Float[Tensor, "point 3"], cameras: Cameras, maps: Sequence[FeatureMaps], pooling: Pooling
 ) -> Lifted:
     all_pixels, depth = project(points, cameras)
-    view, point = in_view(all_pixels, depth, cameras).nonzero(as_tuple=True)
-    pixels = all_pixels[view, point]
+    point, view = in_view(all_pixels, depth, cameras).T.nonzero(as_tuple=True)
+    pixels, count = all_pixels[view, point], point.bincount(minlength=len(points))
     samples = _joined([lookup(one, view, pixels) for one in maps], dim=-1)
-    count = point.bincount(minlength=len(points))
-
-    total = partial(summed, group=point, groups=len(points))
-
     if isinstance(pooling, Weighted):
         distance = (points.index_select(0, point) - cameras.positions[view]).norm(dim=-1)
-        samples.add_(pooling.bias).addmm_(pooling.code(distance), pooling.weight.T)
-        values, logits = _split_heads(samples, pooling.heads)
-        highest = logits.new_zeros(len(points), pooling.heads).scatter_reduce_(
-            0, point[:, None].expand_as(logits), logits.detach(), "amax", include_self=False
-        )
-        weights = (logits - highest.index_select(0, point)).exp()
-        weights = weights / total(weights).index_select(0, point)
-        return Lifted(total((weights[..., None] * values).flatten(1)), count)
-    divisor = count.clamp(min=1)[:, None]
+        return Lifted(_fused(samples, pooling.code(distance), point, count, pooling), count)
+    total, divisor = partial(summed, group=point, groups=len(points)), count.clamp(min=1)[:, None]
     mean = total(samples) / divisor
     if pooling == "mean":
         return Lifted(mean, count)
     return Lifted(torch.cat([mean, total(samples.square()) / divisor - mean.square()], dim=-1), count)
+
+
+def _fused(
+    samples: Float[Tensor, "pair feature"],
+    code: Float[Tensor, "pair code"],
+    point: Int[Tensor, " pair"],
+    count: Int[Tensor, " point"],
+    pooling: Weighted,
+) -> Float[Tensor, "point channel"]:
+    """For pairs in the order of their points. A head takes its mean first, so its values cost one product a point."""
+    heads, inputs = pooling.heads, torch.cat([samples, code], dim=-1)
+    to_values, to_logits = _split_heads(torch.cat([pooling.feature_weight, pooling.weight], dim=-1).T, heads)
+    logits = inputs @ to_logits
+    highest = logits.new_zeros(len(count), heads).scatter_reduce_(
+        0, point[:, None].expand_as(logits), logits.detach(), "amax", include_self=False
+    )
+    weights = (logits - highest.index_select(0, point)).exp()
+    weights = weights / summed(weights, point, len(count)).index_select(0, point)
+    pairs, counts = torch.arange(len(point), device=point.device).repeat(heads), count.repeat(heads)
+    means = F.embedding_bag(pairs, inputs, counts.cumsum(0) - counts, mode="sum", per_sample_weights=weights.T.flatten())
+    values = einsum(means.unflatten(0, (heads, -1)), to_values, "head point input, input head value -> point head value")
+    return values.flatten(1) + (count[:, None] > 0) * pooling.bias[:-heads]
 
 
 def summed(values: Float[Tensor, "item channel"], group: Int[Tensor, " item"], groups: int) -> Tensor:

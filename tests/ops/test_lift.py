@@ -23,7 +23,8 @@ def random_inputs(views, points, device="cpu"):
         4 * torch.rand(points, 3) - 1.5,
         torch.randn(views, 8, 12, 7),
         torch.randn(views, 32, 48, 3),
-        *random_code(10, 3),
+        *random_code(8, 3),
+        torch.randn(8, 10),
     )
     tensors[0][0] = torch.tensor([0, 0, 0.8])
     cameras = ring_of_cameras(views).to(torch.float64).to(device)
@@ -63,7 +64,7 @@ def test_huge_logits_pick_one_view_without_overflow(form):
     cameras = ring_of_cameras(2).to(KERNEL_DEVICE)
     with torch.device(KERNEL_DEVICE):
         values = torch.tensor([[1.0, -1e4], [2.0, 1e4]]).view(2, 1, 1, 2)
-        pooling = Weighted(1, *map(torch.zeros_like, random_code(2, 1)))
+        pooling = Weighted(1, *map(torch.zeros_like, random_code(2, 1)), torch.eye(2))
         features, _ = form(torch.tensor([[0, 0, 0.8]]), cameras, [FeatureMaps(values)], pooling)
     assert features.item() == pytest.approx(2)
 
@@ -80,7 +81,8 @@ def check_kernel(pooling, views, points, channels, *, heads=0, code=1, nearest=F
             leaves[1] = leaves[1].bfloat16().to(torch.bfloat16 if form is lift_fused else dtype)
         learnt = [leaf.requires_grad_() for leaf in leaves if maps_learn or leaf.ndim < 4]
         maps = [FeatureMaps(leaves[1], (0.25, 0.3), (-2, -1.5), nearest), FeatureMaps(leaves[2], (0.1, 0.1))]
-        maps, chosen = (maps[:1], Weighted(heads, *leaves[3:])) if pooling == "weighted" else (maps, pooling)
+        weighted = Weighted(heads, *leaves[3:], torch.eye(channels).to(leaves[0]))
+        maps, chosen = (maps[:1], weighted) if pooling == "weighted" else (maps, pooling)
         features, count = form(leaves[0], cameras.to(dtype).to(KERNEL_DEVICE), maps, chosen)
         probe = torch.randn(features.shape, generator=torch.Generator().manual_seed(0)).to(features)
         results.append([count, features, *grad(features, learnt, probe, materialize_grads=True)])
