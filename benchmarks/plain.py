@@ -7,13 +7,12 @@ from unittest.mock import patch
 
 import torch
 import torch.nn.functional as F
-from jaxtyping import Float
+from jaxtyping import Float, UInt8
 from torch import Tensor
 
-from nerfdets_ns.detection import released
+from nerfdets_ns.detection import field, released
 from nerfdets_ns.detection.detector import Detector
-from nerfdets_ns.detection.encoded import Encoded
-from nerfdets_ns.detection.field import Field
+from nerfdets_ns.detection.encoded import Encoded, as_colors
 from nerfdets_ns.geometry.cameras import project
 from nerfdets_ns.ops import conv
 from nerfdets_ns.ops.lift import Lifted, lift_reference
@@ -27,8 +26,8 @@ class PlainDetector(Detector):
     def _views_per_pass(self) -> int:
         return sys.maxsize
 
-    def _features(self, colors: Float[Tensor, "view height width 3"]) -> Iterator[Tensor]:
-        images = normalize(colors).permute(0, 3, 1, 2).contiguous()
+    def _features(self, images: UInt8[Tensor, "view 3 height width"]) -> Iterator[Tensor]:
+        images = normalize(as_colors(images)).permute(0, 3, 1, 2).contiguous()
         yield self.fpn(self.backbone.eval()(images)[1:]).permute(0, 2, 3, 1)
 
 
@@ -37,7 +36,7 @@ def plain_operations() -> Iterator[None]:
     with (
         patch.object(released, "lift", lift_reference),
         patch.object(released.ReleasedField, "evidence_on_rays", staticmethod(_evidence_on_rays)),
-        patch.object(Field, "in_passes", Field.density_and_color),
+        patch.object(field, "in_passes", lambda mlp, *inputs: mlp(*inputs)),
         patch.object(conv, "suits_winograd", lambda *_: False),
     ):
         yield

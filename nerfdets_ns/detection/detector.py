@@ -6,11 +6,11 @@ from itertools import chain
 
 import torch
 import torch.nn.functional as F
-from jaxtyping import Bool, Float
+from jaxtyping import Bool, Float, UInt8
 from torch import Tensor, nn
 
 from nerfdets_ns.detection.config import DetectorConfig
-from nerfdets_ns.detection.encoded import Encoded
+from nerfdets_ns.detection.encoded import Encoded, as_colors
 from nerfdets_ns.detection.field import Field, Rendering
 from nerfdets_ns.detection.fpn import FeaturePyramid
 from nerfdets_ns.detection.fusion import MeanFusion, WeightedFusion
@@ -21,7 +21,7 @@ from nerfdets_ns.detection.neck import UNet, conv_block
 from nerfdets_ns.detection.released import ReleasedField, ReleasedFusion
 from nerfdets_ns.detection.resample import Offsets
 from nerfdets_ns.geometry.boxes import Boxes
-from nerfdets_ns.geometry.cameras import Cameras, Rays, floor_in_sight
+from nerfdets_ns.geometry.cameras import Rays, floor_in_sight
 from nerfdets_ns.ops.lift import Lifted
 from nerfdets_ns.ops.memory import keep_freed_memory
 from nerfdets_ns.ops.resnet import ResNet, normalize
@@ -93,23 +93,22 @@ class Detector(nn.Module):
     def encode(self, views: Views, grid: Grid | None = None) -> Encoded:
         """A lone stage that takes the mean of the views needs only that mean, and not their feature maps."""
         grid, views = grid or self.grid_for(views), views.to(self.device)
-        colors, fusion = _colors(views), self.get_submodule("stages.0.fusion")
+        passes, fusion = self._features(views.images), self.get_submodule("stages.0.fusion")
         if len(self.stages) > 1 or self.config.fusion == "weighted" or len(views) <= self._views_per_pass:
-            return self._encoded(views.cameras, colors, _gathered(self._features(colors), len(views)), grid)
+            return self._encoded(views, _gathered(passes, len(views)), grid)
         points = grid.points()[: grid.points_per_scale[0]].to(self.device)
         total, count = points.new_zeros(len(points), self.config.width), points.new_zeros(len(points), dtype=torch.long)
 
         def pool(start: int, features: Tensor) -> Tensor:
-            some = slice(start, start + len(features))
-            part = self._encoded(views.cameras[some], colors[some], features, grid)
+            part = self._encoded(views[start : start + len(features)], features, grid)
             mean, view_count = fusion(points, part)
             total.addcmul_(mean, view_count[:, None])
             count.add_(view_count)
             return part.field_features
 
-        maps = _gathered(map(pool, range(0, len(views), self._views_per_pass), self._features(colors)), len(views))
+        maps = _gathered(map(pool, range(0, len(views), self._views_per_pass), passes), len(views))
         fused = Lifted(total / count.clamp(min=1)[:, None], count)
-        return Encoded(views.cameras, colors, maps[..., :0], maps, grid, self.use_bfloat16, fused)
+        return Encoded(views.cameras, views.images, maps[..., :0], maps, grid, self.use_bfloat16, fused)
 
     def grid_for(self, room: Views | Room) -> Grid:
         return self.grid if room.fixed_grid else self.grid.covering(floor_in_sight(room.cameras))
@@ -151,6 +150,7 @@ class Detector(nn.Module):
         # A window of the usual size keeps the cost of a step the same in any room.
         window = self.grid.window(self.grid_for(example.sources).bounds[:, :2], example.focus)
         encoded = self.encode(example.sources, window.shifted(example.grid_shift))
+        rendering = self._render_in_passes(encoded, example.targets.rays, seed=example.seed)
         trace = self.trace(encoded, encoded.grid)
         assignment = assign(trace.points, self.grid.points_per_scale, example.boxes)
         losses = {
@@ -158,7 +158,6 @@ class Detector(nn.Module):
             for index, predictions in enumerate(trace.predictions)
             for name, loss in detection_losses(predictions, trace.points, trace.seen, assignment).items()
         }
-        rendering = self._render_in_passes(encoded, example.targets.rays, seed=example.seed)
         return losses | field_losses(rendering, example.targets)
 
     @property
@@ -166,25 +165,27 @@ class Detector(nn.Module):
         images = self.config.images
         return max(1, PIXELS_PER_PASS.get(self.device.type, 0) // (images.long_side * images.short_side))
 
-    def _encoded(self, cameras: Cameras, colors: Tensor, features: Tensor, grid: Grid) -> Encoded:
+    def _encoded(self, views: Views, features: Tensor, grid: Grid) -> Encoded:
         with self._autocast():
-            field_features = self.field.mapping(features).to(colors.dtype)
-        return Encoded(cameras, colors, features, field_features, grid, self.use_bfloat16)
+            field_features = self.field.mapping(features).to(self.field.mapping.weight.dtype)
+        return Encoded(views.cameras, views.images, features, field_features, grid, self.use_bfloat16)
 
-    def _features(self, colors: Float[Tensor, "view height width 3"]) -> Iterator[Tensor]:
+    def _features(self, images: UInt8[Tensor, "view 3 height width"]) -> Iterator[Tensor]:
         """The feature maps, a few views at a time."""
-        keep_freed_memory()
-        _, height, width, _ = colors.shape
+        if images.is_cpu:
+            keep_freed_memory()
+        _, _, height, width = images.shape
         sides = (self.config.images.long_side, self.config.images.short_side)
         padded_width, padded_height = sides if width >= height else reversed(sides)
-        backbone = self.backbone.folded(torch.bfloat16 if self.use_bfloat16 else colors.dtype)
+        dtype = torch.bfloat16 if self.use_bfloat16 else self.fpn.output.weight.dtype
+        backbone = self.backbone.folded(dtype, lean=torch.is_grad_enabled() and len(images) > self._views_per_pass)
 
-        def features_of(colors: Float[Tensor, "few height width 3"]) -> Tensor:
-            images = F.pad(normalize(colors), (0, 0, 0, padded_width - width, 0, padded_height - height))
+        def features_of(few: Tensor) -> Tensor:
+            padded = F.pad(normalize(as_colors(few)), (0, 0, 0, padded_width - width, 0, padded_height - height))
             with self._autocast():
-                return self.fpn(backbone(images.permute(0, 3, 1, 2))).permute(0, 2, 3, 1)
+                return self.fpn(backbone(padded.permute(0, 3, 1, 2))).permute(0, 2, 3, 1)
 
-        return map(features_of, colors.split(self._views_per_pass))
+        return map(features_of, images.split(self._views_per_pass))
 
     def _autocast(self) -> torch.autocast:
         return torch.autocast(self.device.type, torch.bfloat16, enabled=self.use_bfloat16)
@@ -198,12 +199,6 @@ class Detector(nn.Module):
             for at in range(0, len(rays), count)
         ]
         return Rendering(*map(torch.cat, zip(*parts, strict=True)))
-
-
-def _colors(views: Views) -> Float[Tensor, "view height width 3"]:
-    return (
-        views.images.permute(0, 2, 3, 1).to(torch.get_default_dtype(), memory_format=torch.contiguous_format).div_(255)
-    )
 
 
 def _gathered(parts: Iterator[Tensor], length: int) -> Tensor:

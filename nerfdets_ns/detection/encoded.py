@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 import torch
-from jaxtyping import Float
+from jaxtyping import Float, UInt8
 from torch import Tensor
 
 from nerfdets_ns.detection.fpn import STRIDE
@@ -18,7 +18,7 @@ class Encoded:
     """All that detection and rendering need of a room. The feature maps cover the padded images."""
 
     cameras: Cameras
-    colors: Float[Tensor, "view height width 3"]
+    images: UInt8[Tensor, "view 3 height width"]
     features: Float[Tensor, "view map_height map_width channel"]
     field_features: Float[Tensor, "view map_height map_width field_channel"]
     grid: Grid
@@ -30,11 +30,19 @@ class Encoded:
 
     def __getitem__(self, views: list[int]) -> "Encoded":
         """What rendering needs of some views."""
-        chosen = {name: getattr(self, name)[views] for name in ("cameras", "colors", "features", "field_features")}
+        chosen = {name: getattr(self, name)[views] for name in ("cameras", "images", "features", "field_features")}
         return replace(self, fused=None, **chosen)
 
+    @property
+    def colors(self) -> Float[Tensor, "view height width 3"]:
+        return as_colors(self.images)
+
     def autocast(self) -> torch.autocast:
-        return torch.autocast(self.colors.device.type, torch.bfloat16, enabled=self.use_bfloat16)
+        return torch.autocast(self.images.device.type, torch.bfloat16, enabled=self.use_bfloat16)
+
+
+def as_colors(images: UInt8[Tensor, "view 3 height width"]) -> Float[Tensor, "view height width 3"]:
+    return images.movedim(1, -1).to(torch.get_default_dtype(), memory_format=torch.contiguous_format).div_(255)
 
 
 def strided_maps(features: Float[Tensor, "view map_height map_width channel"]) -> FeatureMaps:

@@ -1,6 +1,6 @@
 """The NeRF field: opacity at the grid's points, colour and depth along rays."""
 
-from functools import partial
+from collections.abc import Callable
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -21,7 +21,7 @@ from nerfdets_ns.ops.rendering import compositing_weights, depths_within, sample
 
 # Density is per this length, which is NeRF-Det's step along a ray.
 DENSITY_UNIT_METRES = 0.124
-CPU_SAMPLES_PER_PASS = 2**13
+CPU_POINTS_PER_PASS = 2**13
 
 
 class Rendering(NamedTuple):
@@ -56,8 +56,12 @@ class Field(nn.Module):
     def opacity(self, points: Float[Tensor, "point 3"], encoded: Encoded) -> Float[Tensor, " point"]:
         """0 where no view sees the point."""
         evidence, view_count = self.evidence_at_voxels(points, encoded)
+
+        def density_at(points: Tensor, evidence: Tensor, view_count: Tensor) -> tuple[Tensor]:
+            return (self.density(self.hidden(points, evidence), view_count).to(points.dtype),)
+
         with encoded.autocast():
-            density = self.density(self.hidden(points, evidence), view_count).to(points.dtype)
+            (density,) = in_passes(density_at, points, evidence, view_count)
         return -torch.expm1(-density) * (view_count > 0)
 
     def render(
@@ -75,7 +79,7 @@ class Field(nn.Module):
         evidence, view_count = self.evidence_on_rays(points, encoded)
         by_ray = (values.unflatten(0, depths.shape) for values in (points, evidence, view_count))
         with encoded.autocast():
-            density, colors = self.in_passes(*by_ray, rays.directions)
+            density, colors = in_passes(self.density_and_color, *by_ray, rays.directions)
         weights = compositing_weights(-torch.expm1(-density * inside * self.step_lengths(rays)))
         opacity = weights.sum(-1)
         return Rendering(
@@ -84,16 +88,6 @@ class Field(nn.Module):
             opacity=opacity,
             supported=(view_count.view_as(depths) >= 2).sum(-1) > config.samples // 8,
         )
-
-    def in_passes(self, *of_rays: Tensor) -> tuple[Tensor, ...]:
-        """`density_and_color`, on as many samples at a time as fit a CPU's cache."""
-        count = CPU_SAMPLES_PER_PASS // self.config.samples
-        if not of_rays[0].is_cpu or len(of_rays[0]) <= count:
-            return self.density_and_color(*of_rays)
-        # Running the MLP again for the gradient costs little more than the gigabyte of fresh pages that it saves.
-        run = partial(checkpoint, self.density_and_color, use_reentrant=False)
-        parts = [run(*part) for part in zip(*(one.split(count) for one in of_rays), strict=True)]
-        return tuple(map(torch.cat, zip(*parts, strict=True)))
 
     def density_and_color(
         self,
@@ -142,3 +136,12 @@ class Field(nn.Module):
     def step_lengths(self, rays: Rays) -> Float[Tensor, "ray 1"]:
         step = (self.config.far - self.config.near) / (self.config.samples - 1)
         return rays.directions.norm(dim=-1, keepdim=True) * step / DENSITY_UNIT_METRES
+
+
+def in_passes(mlp: Callable[..., tuple[Tensor, ...]], points: Tensor, *others: Tensor) -> tuple[Tensor, ...]:
+    """A CPU takes as many points at a time as fit its cache, and runs them again for the gradient to save 1 GB."""
+    count = CPU_POINTS_PER_PASS // points[0, ..., 0].numel()
+    if not points.is_cpu or len(points) <= count:
+        return mlp(points, *others)
+    passes = zip(*(values.split(count) for values in (points, *others)), strict=True)
+    return tuple(map(torch.cat, zip(*(checkpoint(mlp, *part, use_reentrant=False) for part in passes), strict=True)))

@@ -68,4 +68,4 @@ class Grid:
 
 
 def as_rows(volume: Float[Tensor, "1 channel x y z"]) -> Float[Tensor, "point channel"]:
-    return volume[0].flatten(1).T
+    return volume.movedim(1, -1).flatten(0, 3)

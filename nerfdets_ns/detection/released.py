@@ -42,9 +42,9 @@ class ReleasedField(Field):
     def evidence_on_rays(self, points: Float[Tensor, "point 3"], encoded: Encoded) -> Lifted:
         width, height = encoded.cameras.width, encoded.cameras.height
         _, map_height, map_width, _ = encoded.field_features.shape
-        fill = encoded.colors.new_tensor(PADDING_RGB)
+        colors, fill = encoded.colors, points.new_tensor(PADDING_RGB)
         padding = (0, 0, 0, map_width * STRIDE - width, 0, map_height * STRIDE - height)
-        colors = F.pad(encoded.colors - fill, padding) + fill if any(padding) else encoded.colors
+        colors = F.pad(colors.sub_(fill), padding).add_(fill) if any(padding) else colors
         features = encoded.field_features[:, : height // STRIDE, : width // STRIDE]
         framed = [F.pad(values, (0, 0, 1, 1, 1, 1)) for values in (colors, features)]
 

@@ -6,7 +6,7 @@ from einops import rearrange
 from jaxtyping import Float
 from torch import Tensor, nn
 
-from nerfdets_ns.ops.winograd import tile_count, winograd
+from nerfdets_ns.ops.winograd import tiles_along, winograd
 
 # On a CPU, PyTorch gives a lone volume to oneDNN only if channels * x * y exceeds this. Its own kernel is up to
 # five times slower.
@@ -27,7 +27,7 @@ def conv2d(
     slices = images.permute(0, 2, 3, 1)
     if not suits_winograd(slices, weight, stride):
         return F.conv2d(images, weight, bias, stride, weight.shape[-1] // 2)
-    convolved = winograd(slices, weight.movedim(1, -1).flatten(1, 2)[:, None])
+    convolved = winograd(slices, weight.movedim(1, -1).flatten(1, 2))
     return (convolved if bias is None else convolved.add_(bias)).permute(0, 3, 1, 2)
 
 
@@ -36,9 +36,15 @@ def conv3d(
 ) -> Float[Tensor, "1 out new_x new_y new_z"]:
     """`F.conv3d`, padded to keep the size."""
     _, channels, x, y, _ = volume.shape
-    kernel, slices = weight.shape[-1], volume[0].permute(1, 2, 3, 0)
+    kernel, slices = weight.shape[-1], _as_slices(volume)
     if suits_winograd(slices, weight, stride):
-        return winograd(slices, weight.movedim(1, -1).flatten(2, 3))[None].permute(0, 4, 1, 2, 3)
+        return winograd(slices, weight.permute(2, 0, 3, 4, 1).flatten(2, 3))[None].permute(0, 4, 1, 2, 3)
+    if volume.is_cpu and len(weight) > 2 * slices[::stride, ::stride, ::stride, 0].numel():
+        # oneDNN would spend longer on reordering so large a kernel than this does on copying the volume.
+        windows = F.pad(slices, [0, 0] + [kernel // 2] * 6)
+        for axis in range(3):
+            windows = windows.unfold(axis, kernel, stride)
+        return F.linear(windows.flatten(3), weight.flatten(1))[None].movedim(-1, 1)
     if not volume.is_cpu or channels * x * y > ONEDNN_THRESHOLD:
         return F.conv3d(volume, weight, stride=stride, padding=kernel // 2)
     # The same sum as a 2D convolution over a batch of x slices, each joined with its neighbours.
@@ -55,9 +61,15 @@ def suits_winograd(slices: Float[Tensor, "slice height width channel"], weight: 
         slices.is_cpu
         and not torch.is_autocast_enabled("cpu")
         and (kernel, stride) == (3, 1)
-        and count * tile_count(height, width) >= MIN_WINOGRAD_TILES
+        and (count if weight.ndim == 4 else tiles_along(count)) * tiles_along(height) * tiles_along(width)
+        >= MIN_WINOGRAD_TILES
         and 2 / (1 / inputs + 1 / outputs) >= MIN_WINOGRAD_WIDTH
     )
+
+
+def _as_slices(volume: Float[Tensor, "1 channel x y z"]) -> Float[Tensor, "x y z channel"]:
+    """Indexing would copy the gradient into another layout."""
+    return volume.movedim(1, -1).squeeze(0)
 
 
 class Conv3d(nn.Conv3d):
@@ -77,5 +89,5 @@ class Doubling(nn.ConvTranspose3d):
         super().__init__(inputs, outputs, 2, stride=2, bias=False)
 
     def forward(self, input: Tensor, output_size: list[int] | None = None) -> Tensor:
-        blocks = input[0].movedim(0, -1) @ self.weight.movedim(1, -1).flatten(1)
+        blocks = _as_slices(input) @ self.weight.movedim(1, -1).flatten(1)
         return rearrange(blocks, "x y z (i j k out) -> 1 (x i) (y j) (z k) out", i=2, j=2, k=2).movedim(-1, 1)

@@ -19,7 +19,7 @@ from nerfdets_ns.ops.lookup import FeatureMaps, lookup, lookup_reference
 # Point-view pairs tested at once. This bounds memory, whatever the number of views and points.
 PAIRS_PER_CHUNK = 2**18
 # Each chunk makes its own gradient of the whole maps, so training takes fewer and larger ones.
-TRAINING_CHUNK_FACTOR = 2
+TRAINING_CHUNK_FACTOR = 4
 # Above this many views x points x channels, the samples are looked up again for the gradient instead of being kept.
 MAX_KEPT_VALUES = 2**26
 # PyTorch brings it on Linux only.
@@ -155,8 +155,10 @@ def _fused(
     weights = (logits - highest.index_select(0, point)).exp()
     weights = weights / summed(weights, point, len(count)).index_select(0, point)
     pairs, counts = torch.arange(len(point), device=point.device).repeat(heads), count.repeat(heads)
-    means = F.embedding_bag(pairs, inputs, counts.cumsum(0) - counts, mode="sum", per_sample_weights=weights.T.flatten())
-    values = einsum(means.unflatten(0, (heads, -1)), to_values, "head point input, input head value -> point head value")
+    means = F.embedding_bag(
+        pairs, inputs, counts.cumsum(0) - counts, mode="sum", per_sample_weights=weights.T.flatten()
+    )
+    values = einsum(means.unflatten(0, (heads, -1)), to_values, "head point c, c head out -> point head out")
     return values.flatten(1) + (count[:, None] > 0) * pooling.bias[:-heads]
 
 

@@ -9,6 +9,7 @@ import torch
 import torch.nn.functional as F
 from jaxtyping import Float
 from torch import Tensor, nn
+from torch.utils.checkpoint import checkpoint
 
 from nerfdets_ns.ops.conv import conv2d
 from nerfdets_ns.ops.hub import hub_weights
@@ -58,17 +59,27 @@ class ResNet(nn.Module):
         weights = hub_weights(f"timm/{self.name}.tv_in1k")
         self.load_state_dict({key: weights[key] for key in self.state_dict()})
 
-    def folded(self, dtype: torch.dtype) -> Callable[[Float[Tensor, "view 3 height width"]], list[Tensor]]:
-        """A faster function from images to each stage's maps, with BatchNorm's statistics fixed in the weights."""
+    def folded(
+        self, dtype: torch.dtype, *, lean: bool = False
+    ) -> Callable[[Float[Tensor, "view 3 height width"]], list[Tensor]]:
+        """A faster function from images to each stage's maps, with BatchNorm's statistics fixed in the weights.
+
+        With `lean`, the stages with large maps, all but the last, run again for the gradient instead of being kept.
+        """
         stem = _Folded(self.conv1, self.bn1, dtype)
         stages = [[_fold_block(block, dtype) for block in stage.children()] for stage in self.stages]
+
+        def through(blocks: list[Layer], x: Tensor) -> Tensor:
+            for block in blocks:
+                x = block(x)
+            return x
 
         def run(images: Tensor) -> list[Tensor]:
             x = F.max_pool2d(stem.rectified(images.to(dtype)), 3, stride=2, padding=1)
             outputs = []
             for blocks in stages:
-                for block in blocks:
-                    x = block(x)
+                again = lean and blocks is not stages[-1]
+                x = checkpoint(through, blocks, x, use_reentrant=False) if again else through(blocks, x)
                 outputs.append(x)
             return outputs
 
@@ -82,6 +93,10 @@ class _Folded:
     conv: nn.Module
     norm: nn.Module
     dtype: torch.dtype
+
+    def __post_init__(self) -> None:
+        if torch.is_grad_enabled():  # A stage that runs again for the gradient must do the same both times.
+            _ = self.layer
 
     @cached_property
     def layer(self) -> tuple[Float[Tensor, "out channel k k"], Float[Tensor, " out"], int]:

@@ -1,13 +1,12 @@
-"""3x3 convolution with a quarter of the products: F(4x4, 3x3) of "Fast Algorithms for Convolutional Neural Networks".
+"""Convolution with fewer products: F(4, 3) of "Fast Algorithms for Convolutional Neural Networks", along each axis.
 
-A tile of 4x4 outputs takes 36 matrix products, between a transform of its 6x6 inputs and one of the kernel. The
-transforms of inputs and outputs are sparse weighted sums of pixels, which `embedding_bag` makes in one pass, along
-with the padding and the tiling. A 3x3x3 kernel is three taps of 3x3, on neighbouring slices of a volume.
+A tile of 4x4 outputs takes 36 matrix products in place of 144, between a transform of its 6x6 inputs and one of the
+kernel. The transforms are sparse weighted sums of rows of channels, which `embedding_bag` makes in one pass, along
+with the padding and the tiling. A volume's slices are transformed likewise, which leaves six such convolutions.
 """
 
 from collections.abc import Iterator
-from functools import lru_cache
-from itertools import product
+from functools import lru_cache, reduce
 from typing import Any, NamedTuple
 
 import torch
@@ -20,19 +19,20 @@ PRODUCTS = SPAN**2
 POINTS = (0, 3 / 4, -3 / 4, 3 / 2, -3 / 2)
 """Where the polynomials are evaluated, besides infinity. The paper's 1 and 2 would double the rounding error."""
 VALUES_PER_CHUNK = 4_000_000
-"""Of the transformed inputs or kernel. Blocks of this size stay in the cache, and the allocator reuses them."""
+"""Of the transformed inputs or kernel, so that they stay in the cache."""
+ACROSS_SLICES, WITHIN_SLICES = (0,), (1, 2)
 
-Slices = Float[Tensor, "slice height width channel"]
-Kernel = Float[Tensor, "out tap 9 channel"]
+Slices = Float[Tensor, "slice height width _channel"]
+Kernel = Float[Tensor, "*tap out 9 channel"]
 
 
-def winograd(slices: Slices, kernel: Kernel) -> Float[Tensor, "slice height width out"]:
-    """Padded with zeros to keep the size. With one tap, the slices are a batch of images."""
+def winograd(slices: Slices, kernel: Kernel) -> Slices:
+    """Padded with zeros to keep the size. The slices are a volume if the kernel has 3 taps, and otherwise a batch."""
     return _Convolution.apply(slices.contiguous(), kernel)  # pyright: ignore[reportReturnType]
 
 
-def tile_count(height: int, width: int) -> int:
-    return -(height // -TILE) * -(width // -TILE)
+def tiles_along(length: int) -> int:
+    return -(length // -TILE)
 
 
 class _Convolution(torch.autograd.Function):
@@ -41,84 +41,82 @@ class _Convolution(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, slices: Slices, kernel: Kernel) -> Slices:
         ctx.save_for_backward(slices, kernel)
-        return _convolved(slices, kernel, backwards=False)
+        return _convolved(slices, kernel, backwards=False).detach()
 
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Slices | None, Kernel | None]:
         (slices, kernel), gradient = ctx.saved_tensors, gradients[0].contiguous()
         return (
             _convolved(gradient, kernel, backwards=True) if ctx.needs_input_grad[0] else None,
-            _kernel_gradient(slices, gradient, kernel) if ctx.needs_input_grad[1] else None,
+            _kernel_gradient(slices, gradient, volume=kernel.ndim == 4) if ctx.needs_input_grad[1] else None,
         )
 
 
 def _convolved(slices: Slices, kernel: Kernel, *, backwards: bool) -> Slices:
     """`backwards` mirrors the kernel, and swaps its inputs and outputs."""
-    (_, height, width, _), (outputs, tap_count, _, channels) = slices.shape, kernel.shape
-    made, parts = channels if backwards else outputs, []
-    for chunk, taps in _chunks(slices, tap_count):
-        products = slices.new_empty(len(chunk) * tile_count(height, width), PRODUCTS, made)
-        for order, (tap, inputs, tiles) in enumerate(taps):
-            totals = products[tiles].transpose(0, 1)
-            for block in _blocks(kernel):
-                weights = kernel[block, tap_count - 1 - tap if backwards else tap].contiguous()
-                terms = (
-                    _from_kernel(len(weights), backwards, kernel.dtype)
-                    .of(weights)
-                    .view(-1, PRODUCTS, channels)
-                    .transpose(0, 1)
-                )
-                if backwards:
-                    totals.baddbmm_(inputs[..., block], terms, beta=order + block.start > 0)
-                else:
-                    totals[..., block].baddbmm_(inputs, terms.mT, beta=order > 0)
-        parts.append(_from_products(len(chunk), height, width, slices.dtype).of(products))
-    return (parts[0] if len(parts) == 1 else torch.cat(parts)).view(-1, height, width, made).detach()
+    kernel = kernel.contiguous()
+    if kernel.ndim == 4:
+        from_taps = _evaluation(3, axes=1).to(kernel)
+        parts = [
+            _convolved(inputs, torch.tensordot(shares, kernel, 1), backwards=backwards)
+            for inputs, shares in zip(_across(slices, SPAN), from_taps.flip(1) if backwards else from_taps, strict=True)
+        ]
+        return _from_products(torch.stack(parts, dim=-2), slices, ACROSS_SLICES)
+    (outputs, _, channels), parts = kernel.shape, []
+    for some in _chunks(slices):
+        inputs = _within(slices[some], SPAN)
+        products = slices.new_empty(inputs.shape[1], PRODUCTS, channels if backwards else outputs)
+        for block in _even_parts(outputs, PRODUCTS * channels):
+            terms = _kernel_sums(block.stop - block.start, backwards, kernel.dtype).of(kernel[block])
+            terms = terms.view(-1, PRODUCTS, channels).transpose(0, 1)
+            if backwards:
+                products.transpose(0, 1).baddbmm_(inputs[..., block], terms, beta=block.start > 0)
+            else:
+                products.transpose(0, 1)[..., block].baddbmm_(inputs, terms.mT, beta=0)
+        parts.append(_from_products(products, slices[some], WITHIN_SLICES))
+    return parts[0] if len(parts) == 1 else torch.cat(parts)
 
 
-def _kernel_gradient(slices: Slices, gradient: Slices, kernel: Kernel) -> Kernel:
-    (_, height, width, _), (outputs, tap_count, _, channels) = slices.shape, kernel.shape
-    total = torch.zeros_like(kernel)
-    for chunk, taps in _chunks(slices, tap_count):
-        transform = _to_products(len(chunk), height, width, slices.dtype)
-        products = transform.of(gradient[chunk.start : chunk.stop]).view(-1, PRODUCTS, outputs)
-        for (tap, inputs, tiles), block in product(taps, _blocks(kernel)):
+def _kernel_gradient(slices: Slices, gradient: Slices, *, volume: bool) -> Kernel:
+    if volume:
+        pairs = zip(_across(slices, SPAN), _across(gradient, TILE), strict=True)
+        terms = torch.stack([_kernel_gradient(*pair, volume=False) for pair in pairs])
+        return torch.tensordot(_evaluation(3, axes=1).T.to(terms), terms, 1)
+    outputs, channels = gradient.shape[-1], slices.shape[-1]
+    total = slices.new_zeros(outputs, 9, channels)
+    for some in _chunks(slices):
+        inputs, products = _within(slices[some], SPAN), _within(gradient[some], TILE)
+        for block in _even_parts(outputs, PRODUCTS * channels):
             terms = slices.new_empty(block.stop - block.start, PRODUCTS, channels)
-            torch.bmm(products[tiles, :, block].permute(1, 2, 0), inputs, out=terms.transpose(0, 1))
-            total[block, tap] += _to_kernel(len(terms), kernel.dtype).of(terms).view(-1, 9, channels)
+            torch.bmm(products[..., block].mT, inputs, out=terms.transpose(0, 1))
+            total[block] += _kernel_gradient_sums(len(terms), terms.dtype).of(terms).view(-1, 9, channels)
     return total
 
 
-def _blocks(kernel: Kernel) -> list[slice]:
-    """Of output channels."""
-    return _even_parts(len(kernel), VALUES_PER_CHUNK // (PRODUCTS * kernel.shape[-1]))
+def _within(slices: Slices, side: int) -> Float[Tensor, "36 tile channel"]:
+    """The terms of each tile: of inputs if `side` is SPAN, and of the outputs' gradients if it is TILE."""
+    terms = _pixel_sums(slices.shape[:3], WITHIN_SLICES, side, slices.dtype).of(slices)
+    return terms.view(-1, PRODUCTS, slices.shape[-1]).transpose(0, 1)
 
 
-def _even_parts(count: int, most: int) -> list[slice]:
-    parts = -(count // -max(1, most))
-    return [slice(count * index // parts, count * (index + 1) // parts) for index in range(parts)]
+def _across(slices: Slices, side: int) -> Iterator[Slices]:
+    """Likewise, the six terms of every four slices."""
+    terms = _pixel_sums(slices.shape[:3], ACROSS_SLICES, side, slices.dtype).of(slices)
+    return (term.contiguous() for term in terms.view(-1, *slices.shape[1:3], SPAN, slices.shape[-1]).unbind(-2))
 
 
-def _chunks(
-    slices: Slices, tap_count: int
-) -> Iterator[tuple[range, list[tuple[int, Float[Tensor, "36 tile channel"], slice]]]]:
-    """A few output slices, and for each tap its transformed inputs and the tiles that they reach.
+def _from_products(products: Float[Tensor, "*tile product out"], like: Slices, axes: tuple[int, ...]) -> Slices:
+    return _product_sums(like.shape[:3], axes, like.dtype).of(products).unflatten(0, like.shape[:3])
 
-    The middle tap comes first, since it reaches them all.
-    """
+
+def _chunks(slices: Slices) -> list[slice]:
     count, height, width, channels = slices.shape
-    tiles, reach = tile_count(height, width), tap_count // 2
-    for part in _even_parts(count, VALUES_PER_CHUNK // (tiles * PRODUCTS * channels)):
-        start, stop = part.start, part.stop
-        first = max(0, start - reach)
-        read = slices[first : stop + reach]
-        inputs = _from_pixels(len(read), height, width, slices.dtype).of(read).view(-1, PRODUCTS, channels)
-        taps = []
-        for shift in sorted(range(-reach, reach + 1), key=abs):
-            low, high = max(start, -shift), min(stop, count - shift)
-            shifted = inputs[(low + shift - first) * tiles : (high + shift - first) * tiles]
-            taps.append((shift + reach, shifted.transpose(0, 1), slice((low - start) * tiles, (high - start) * tiles)))
-        yield range(start, stop), taps
+    return _even_parts(count, tiles_along(height) * tiles_along(width) * PRODUCTS * channels)
+
+
+def _even_parts(count: int, values_each: int) -> list[slice]:
+    parts = -(count // -max(1, VALUES_PER_CHUNK // values_each))
+    return [slice(count * index // parts, count * (index + 1) // parts) for index in range(parts)]
 
 
 class _Sums(NamedTuple):
@@ -148,41 +146,33 @@ class _Sums(NamedTuple):
         return F.embedding_bag(self.columns, table, self.row_starts, mode="sum", per_sample_weights=self.weights)
 
 
-@lru_cache(maxsize=32)
-def _from_pixels(count: int, height: int, width: int, dtype: torch.dtype) -> _Sums:
-    return _Sums.repeating(_evaluation(SPAN).inverse().T, _windows(count, height, width, SPAN), dtype)
+@lru_cache(maxsize=64)
+def _pixel_sums(shape: torch.Size, axes: tuple[int, ...], side: int, dtype: torch.dtype) -> _Sums:
+    windows, margin = torch.arange(shape.numel()).view(shape), (side - TILE) // 2
+    for axis in axes:
+        padded = F.pad(windows.movedim(axis, -1), (margin, margin + -shape[axis] % TILE), value=-1)
+        windows = padded.movedim(-1, axis).unfold(axis, side, TILE)
+    matrix = _evaluation(side, len(axes))
+    return _Sums.repeating(matrix.inverse().T if side == SPAN else matrix, windows.flatten(3).flatten(0, 2), dtype)
 
 
 @lru_cache(maxsize=32)
-def _to_products(count: int, height: int, width: int, dtype: torch.dtype) -> _Sums:
-    return _Sums.repeating(_evaluation(TILE), _windows(count, height, width, TILE), dtype)
+def _product_sums(shape: torch.Size, axes: tuple[int, ...], dtype: torch.dtype) -> _Sums:
+    return _pixel_sums(shape, axes, TILE, dtype).transposed()
 
 
 @lru_cache(maxsize=32)
-def _from_products(count: int, height: int, width: int, dtype: torch.dtype) -> _Sums:
-    return _to_products(count, height, width, dtype).transposed()
-
-
-@lru_cache(maxsize=32)
-def _from_kernel(outputs: int, mirrored: bool, dtype: torch.dtype) -> _Sums:
+def _kernel_sums(outputs: int, mirrored: bool, dtype: torch.dtype) -> _Sums:
     places = torch.arange(outputs * 9).view(outputs, 9)
-    return _Sums.repeating(_evaluation(3), places.flip(1) if mirrored else places, dtype)
+    return _Sums.repeating(_evaluation(3, axes=2), places.flip(1) if mirrored else places, dtype)
 
 
 @lru_cache(maxsize=32)
-def _to_kernel(outputs: int, dtype: torch.dtype) -> _Sums:
-    return _from_kernel(outputs, False, dtype).transposed()
+def _kernel_gradient_sums(outputs: int, dtype: torch.dtype) -> _Sums:
+    return _kernel_sums(outputs, False, dtype).transposed()
 
 
-def _windows(count: int, height: int, width: int, side: int) -> Int[Tensor, "tile pixel"]:
-    """The pixels of a square around each tile, with -1 beyond the border."""
-    pixels, margin = torch.arange(count * height * width).view(count, height, width), (side - TILE) // 2
-    padded = F.pad(pixels, (margin, margin + -width % TILE, margin, margin + -height % TILE), value=-1)
-    return padded.unfold(1, side, TILE).unfold(2, side, TILE).reshape(-1, side**2)
-
-
-def _evaluation(side: int) -> Float[Tensor, "36 coefficient"]:
-    """From the side x side coefficients of a polynomial in x and y to its values. At infinity, the last one counts."""
+def _evaluation(side: int, axes: int) -> Float[Tensor, "point coefficient"]:
+    """From a polynomial's coefficients, `side` along each axis, to its values. At infinity, the last one counts."""
     powers = torch.tensor(POINTS, dtype=torch.float64)[:, None] ** torch.arange(side)
-    along_axis = torch.cat([powers, torch.eye(side, dtype=torch.float64)[-1:]])
-    return torch.kron(along_axis, along_axis)
+    return reduce(torch.kron, [torch.cat([powers, torch.eye(side, dtype=torch.float64)[-1:]])] * axes)

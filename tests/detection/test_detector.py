@@ -70,7 +70,7 @@ def test_dense_lifting_gives_the_same_losses_and_gradients(changes, monkeypatch,
     views = random_views()
     views = replace(views, cameras=views.cameras.to(torch.float64))
     detector, example = stirred(small_detector(**changes)), small_example(views, BOXES.to(torch.float64))
-    monkeypatch.setattr("nerfdets_ns.detection.field.CPU_SAMPLES_PER_PASS", 12 * SMALL.field.samples)
+    monkeypatch.setattr("nerfdets_ns.detection.field.CPU_POINTS_PER_PASS", 12 * SMALL.field.samples)
     fast = gradients(detector, example)
     for module in (field, fusion, released):
         monkeypatch.setattr(module, "lift", lift_reference)
