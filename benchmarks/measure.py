@@ -63,7 +63,7 @@ def measure(work: Callable[[Inputs, str], Timed], inputs: Inputs, device: str, q
 
 
 def in_new_process(work: Callable[[Inputs, str], Timed], inputs: Inputs, device: str, quick: bool) -> dict[str, float]:
-    # A fork server imports torch once for all.
+    # A fork server imports torch once for all. Its children count only those pages of libraries that they touch.
     context = get_context("forkserver")
     context.set_forkserver_preload(["benchmarks.__main__"])
     with ProcessPoolExecutor(1, mp_context=context) as pool:
