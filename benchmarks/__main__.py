@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import rich
 import torch
 import typer
-from rich.table import Table
+from rich.table import Column, Table
 
 from benchmarks import detection, sparse
 from benchmarks.measure import Row, in_new_process
@@ -33,15 +33,16 @@ def results(rows: Sequence[Row[Any]], device: str, quick: bool) -> Iterator[dict
         yield names | baseline | measured(row.ours, row.inputs)
 
 
-def as_table(rows: Sequence[dict[str, Any]]) -> Table:
-    table = Table("row", "device", "baseline s", "s", "ratio", "baseline MB", "MB", "also")
+def as_table(rows: Sequence[dict[str, Any]], title: str) -> Table:
+    columns = Column("row", no_wrap=True), "baseline\ns", "s", "ratio", "baseline\nMB", "MB", "also"
+    table = Table(*columns, title=title, box=None)
     for row in rows:
         slow, seconds, large, peak = (
             row[f"{side}{name}"] for name in ("seconds", "peak_mb") for side in ("baseline_", "")
         )
         others = [name for name in row if not name.endswith(("name", "device", "baseline", "seconds", "peak_mb"))]
         figures = f"{slow:.3f}", f"{seconds:.3f}", f"{slow / seconds:.1f}", f"{large:.0f}", f"{peak:.0f}"
-        table.add_row(row["name"], row["device"], *figures, "\n".join(f"{name} {row[name]:.4g}" for name in others))
+        table.add_row(row["name"], *figures, "\n".join(f"{name} {row[name]:.4g}" for name in others))
     return table
 
 
@@ -58,7 +59,8 @@ def main(
     device = "cuda" if torch.cuda.is_available() else "cpu"
     known = ROWS | {row.name: row for row in sparse.rows(pixelnerf_weights)}
     measured = list(results([known[name] for name in rows.split(",")], device, quick))
-    print(json.dumps({"rows": measured})) if as_json else rich.print(as_table(measured))
+    title = f"On {device}" + (", at sizes too small for the ratios to mean much" if quick else "")
+    print(json.dumps({"rows": measured})) if as_json else rich.print(as_table(measured, title))
 
 
 if __name__ == "__main__":
