@@ -1,19 +1,19 @@
 """`make object-weights`: trains the shipped sparse-view weights. It needs no Nerfstudio, and it resumes."""
 
 import json
-from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
 import torch
 import typer
 
-from nerfdets_ns.data.object_batches import ObjectBatch
 from nerfdets_ns.data.workers import in_workers, usable_cores
 from nerfdets_ns.fit import Fitter
 from nerfdets_ns.formats.files import atomic_path
 from nerfdets_ns.formats.weights import read_checkpoint
 from nerfdets_ns.jobs.common import prepared, with_progress
+from nerfdets_ns.ops.memory import keep_freed_memory
 from nerfdets_ns.sparse.fast.config import FAST
 from nerfdets_ns.sparse.fast.network import LightField
 from nerfdets_ns.sparse.storage import save_network
@@ -21,30 +21,28 @@ from recipes.objects.assortment import Assortment
 from recipes.objects.models import load_models, pack_models
 from recipes.objects.pool import Pool, Renderer
 
-STEPS_PER_SAVE = 250
+RECIPE = replace(FAST.recipe, learning_rate=2.5e-3)
+STEPS_PER_SAVE = 100
 
 
 def main(
     work: Path,
     furniture: Path = Path("/usr/share/sweethome3d/furniture"),
     scans: Path = Path("ycb"),
-    steps: int = 12_000,
-    objects_per_step: int = 24,
-    new_per_step: float = 3,
-    pool_size: int = 2048,
-    compiled: bool = False,
+    steps: int = 7000,
+    objects_per_step: int = 4,
+    new_per_step: float = 0.5,
+    pool_size: int = 1024,
 ) -> None:
     """Writes WORK/sparse-pixelnerf-fast.safetensors. SCANS is a folder of the YCB scans as y-up meshes."""
     models, checkpoint = work / "models.npz.xz", work / "checkpoint.pt"
     if not models.exists():
         pack_models(furniture, scans, models)
+    keep_freed_memory()
     torch.manual_seed(0)
     torch.backends.cudnn.benchmark = True
     network = prepared(LightField(FAST.network), None, "auto")
-    if compiled:
-        for part in (network.encoder, network.shader):
-            part.compile(dynamic=False)
-    fitter, start = Fitter(network, FAST.recipe, steps), 0
+    fitter, start = Fitter(network, RECIPE, steps), 0
     if checkpoint.exists():
         saved = read_checkpoint(checkpoint)
         network.load_state_dict(saved["network"])
@@ -60,15 +58,13 @@ def main(
     pool.count = max(0, made_before(start) - pool_size)
     fresh = in_workers(render, range(pool.count, made_before(steps)), max(1, usable_cores() - 2))
 
-    def batch(step: int) -> ObjectBatch:
+    passes = 2 if network.device.type == "cpu" else 1
+    for step in with_progress(range(start, steps), "Training", steps - start):
         for rendered in islice(fresh, made_before(step) - pool.count):
             pool.add(rendered)
-        return pool.batch(step, steps, objects_per_step, FAST.sampling.rays)
-
-    ready, ahead = batch(start), ThreadPoolExecutor(1)
-    for step in with_progress(range(start, steps), "Training", steps - start):
-        coming = ahead.submit(batch, step + 1)
-        losses, ready = fitter.step(step, [ready]), coming.result()
+        batch = pool.batch(step, steps, objects_per_step, FAST.sampling.rays)
+        parts = [replace(batch, inputs=batch.inputs[n::passes], targets=batch.targets[n::passes]) for n in range(passes)]
+        losses = fitter.step(step, parts)
         with (work / "losses.jsonl").open("a") as log:
             print(json.dumps({"step": step, **losses}), file=log)
         if (step + 1) % STEPS_PER_SAVE == 0 or step + 1 == steps:

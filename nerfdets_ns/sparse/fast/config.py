@@ -14,22 +14,22 @@ class LightFieldConfig:
 
     image_side: int = 800
     """Larger input images are shrunk to this long side. Colours are taken from them at that size."""
-    encoder_side: int = 192
+    encoder_side: int = 128
     """The side of the images that the encoder sees."""
-    image_widths: tuple[int, ...] = (32, 64, 96, 128)
+    image_widths: tuple[int, ...] = (32, 48, 64, 96)
     """The 2D U-Net's levels, from half the side down. The last is attention over all the views."""
-    volume_side: int = 32
-    volume_widths: tuple[int, ...] = (48, 80, 192)
+    volume_side: int = 24
+    volume_widths: tuple[int, ...] = (32, 64, 128)
     """The 3D U-Net's levels. The last is attention over the whole volume."""
-    attention_blocks: tuple[int, int] = (2, 3)
+    attention_blocks: tuple[int, int] = (1, 2)
     """In the 2D U-Net, and in the 3D one."""
     annealing: float = 0.3
     """The share of training over which the encoding's octaves fade in. 0 opens them all from the start."""
     depth_weight: float = 0.2
     """The weight of the depth loss. 0 turns it off."""
-    coarse_samples: int = 64
+    coarse_samples: int = 48
     """Looked up in a grid, with no network."""
-    fine_samples: int = 16
+    fine_samples: int = 12
     skip_empty: bool = True
     """Shade no ray that the grid shows to be empty."""
     mesh_resolution: int = 192
@@ -54,8 +54,16 @@ class LightFieldConfig:
 
 FAST = SparseMethod(
     LightFieldConfig(),
-    ObjectSampling(objects_per_step=2, rays=4096, foreground_steps=0),
-    Recipe(learning_rate=2e-3, weight_decay=0.1, max_gradient_norm=1.0, decay="linear", warmup=0.01, optimizer="muon"),
+    ObjectSampling(objects_per_step=4, rays=1792, foreground_steps=0),
+    Recipe(
+        learning_rate=5e-4,
+        weight_decay=0.05,
+        max_gradient_norm=1.0,
+        decay="linear",
+        warmup=0.01,
+        optimizer="muon",
+        side_by_side=True,
+    ),
     steps=2000,
     pretune_epochs=0,
 )

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import torch
 import torch.nn.functional as F
-from jaxtyping import Float
+from jaxtyping import Float, UInt8
 from torch import Tensor
 
 from nerfdets_ns.geometry.aiming import studio_cameras
@@ -37,11 +37,7 @@ class Photos:
         pixels = views.cameras.intrinsics[:, 0, 0] * 2 / studio.intrinsics[:, 0, 0]
         side = encoder_side * min(max(int(2 * float(pixels.max()) / encoder_side + 0.1), 2), MAX_DETAIL)
         real_from_studio = real.intrinsics @ real.world_from_camera[:, :3, :3].mT @ world_from_image
-        places = _homogeneous_pixels(side, views.images.device) @ real_from_studio.mT
-        places = (places[..., :2] / places[..., 2:].clamp(min=MIN_DEPTH_METRES)).unflatten(1, (side, side))
-        rgba = torch.cat([views.images, views.alpha[:, None]], dim=1) / 255
-        # An object that a photo's edge cuts goes on beyond it.
-        rgba = F.grid_sample(rgba, places, "bicubic", "border", align_corners=False).clamp_(0, 1).movedim(1, -1)
+        rgba = _warped(torch.cat([views.images, views.alpha[:, None]], dim=1), real_from_studio, side).movedim(1, -1)
         parts = rgba.contiguous(), image_from_world, world_from_image, real.positions
         return Photos(*(part.unflatten(0, (objects, -1)) for part in parts))
 
@@ -71,6 +67,18 @@ def look_up(
     maps: Float[Tensor, "object view side side channel"], places: Float[Tensor, "object view point 2"]
 ) -> Float[Tensor, "object view point channel"]:
     return sample(maps.flatten(0, 1), places.flatten(0, 1)).unflatten(0, maps.shape[:2])
+
+
+def _warped(
+    images: UInt8[Tensor, "view 4 height width"], old_from_new: Float[Tensor, "view 3 3"], side: int
+) -> Float[Tensor, "view 4 side side"]:
+    """An object that a photo's edge cuts goes on beyond it."""
+    if images.is_cpu and torch.allclose(old_from_new, torch.eye(3), atol=1e-4):  # Resizing bytes is far faster.
+        images = images.contiguous(memory_format=torch.channels_last)
+        return F.interpolate(images, (side, side), mode="bicubic") / 255
+    places = _homogeneous_pixels(side, images.device) @ old_from_new.mT
+    places = (places[..., :2] / places[..., 2:].clamp(min=MIN_DEPTH_METRES)).unflatten(1, (side, side))
+    return F.grid_sample(images / 255, places, "bicubic", "border", align_corners=False).clamp_(0, 1)
 
 
 def _centred(cameras: Cameras) -> Cameras:

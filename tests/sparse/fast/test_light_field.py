@@ -14,7 +14,7 @@ from nerfdets_ns.ops.rendering import compositing_weights
 from nerfdets_ns.scene import Views
 from nerfdets_ns.sparse.fast.config import FAST, LightFieldConfig
 from nerfdets_ns.sparse.fast.grid_field import EMPTY_LOGIT, HALF_SIDE, GridField, stopping
-from nerfdets_ns.sparse.fast.grids import cell_centres, sample, sample_by_corners
+from nerfdets_ns.sparse.fast.grids import cell_centres, sample
 from nerfdets_ns.sparse.fast.photos import Photos, look_up
 from nerfdets_ns.sparse.fast.unet import packed, spread
 from nerfdets_ns.sparse.images import render_rays, render_views
@@ -53,7 +53,6 @@ def test_a_grid_of_its_own_cell_centres_gives_each_place_back(axes):
     grid = cell_centres(6, axes, torch.device("cpu")).view(1, *[6] * axes, axes)
     places = 1.3 * points_in_cube()[None, :, :axes]
     assert_close(sample(grid, places), places.clamp(-5 / 6, 5 / 6))
-    assert_close(sample_by_corners(grid, places), sample(grid, places))
     assert_close(spread(packed(grid)), grid)
 
 
