@@ -5,8 +5,14 @@ from nerfstudio.configs.base_config import LoggingConfig, MachineConfig, ViewerC
 from nerfstudio.plugins.types import MethodSpecification
 
 from nerfdets_ns.fit import Recipe
+from nerfdets_ns.host.config_files import vet_loaded_config
 from nerfdets_ns.host.pipeline import HostedPipelineConfig
 from nerfdets_ns.host.run_config import RunConfig
+from nerfdets_ns.messages import explained_errors
+
+# Nerfstudio's commands import their plugins before they load a config, and call no hook in between.
+with explained_errors():
+    vet_loaded_config()
 
 
 def specification(

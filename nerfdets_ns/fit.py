@@ -2,6 +2,7 @@
 
 import logging
 import math
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal, Protocol
@@ -10,6 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from nerfdets_ns.ops.muon import Muon, Readout
+from nerfdets_ns.ops.team import ALONE, Team
 from nerfdets_ns.ops.threads import side_by_side
 
 log = logging.getLogger(__name__)
@@ -55,8 +57,8 @@ class Recipe:
 class Fitter:
     """Updates a network, which maps an `Example` to named losses. The schedule depends on the step alone."""
 
-    def __init__(self, network: nn.Module, recipe: Recipe, steps: int) -> None:
-        self.network, self.recipe, self.steps = network, recipe, steps
+    def __init__(self, network: nn.Module, recipe: Recipe, steps: int, team: Team = ALONE) -> None:
+        self.network, self.recipe, self.steps, self.team = network, recipe, steps, team
         trained = {name: value for name, value in network.named_parameters() if value.requires_grad}
         hidden = _hidden_matrices(network) if recipe.optimizer == "muon" else []
         self.muon = Muon([trained.pop(name) for name in hidden if name in trained], recipe.weight_decay)
@@ -79,33 +81,58 @@ class Fitter:
                 optimizer.state[value] = {key: saved.to(value.device) for key, saved in moments[name].items()}
 
     def step(self, step: int, batch: Sequence[Example]) -> dict[str, float]:
-        """One update. It returns the mean losses. If the gradient is not finite, the network stays as it was."""
-        self.network.train()
-        statistics = [buffer.clone() for buffer in self.network.buffers()]
-        means: dict[str, Tensor] = {}
-        for losses in self._learn_from(batch):
-            means |= {name: means.get(name, 0) + loss.detach() / len(batch) for name, loss in losses.items()}
-        norm = nn.utils.clip_grad_norm_(self.network.parameters(), self.recipe.max_gradient_norm, foreach=True)
-        if norm.isfinite():
-            rate = self.recipe.rate(step, self.steps)
-            groups = *self.optimizer.param_groups, *self.muon.param_groups
-            for group, factor in zip(groups, (1, self.recipe.backbone_rate_factor, 1), strict=True):
-                group["lr"] = rate * factor
-            self.optimizer.step()
-            self.muon.step()
-        else:
-            log.warning("Step %d was skipped, since its gradient is not finite.", step)
-            for buffer, before in zip(self.network.buffers(), statistics, strict=True):
-                buffer.copy_(before)
-        self.network.zero_grad()
-        return dict(zip(means, torch.stack(list(means.values())).tolist(), strict=True))
+        """One update from the team's batches together, and their mean losses. This process's batch may be empty.
 
-    def _learn_from(self, batch: Sequence[Example]) -> Iterator[dict[str, Tensor]]:
+        If it fails, or its loss or gradient is not finite, the network stays as it was. Running statistics follow the
+        first example alone, as under DistributedDataParallel, so they do not depend on the size of the team.
+        """
+        self.network.train()
+        buffers = list(self.network.buffers())
+        kept, after_first = [buffer.clone() for buffer in buffers], buffers
+        examples, means = sum(self.team.gathered(len(batch))), Counter()
+        try:
+            learnt = []
+            for losses in self._learn_from(batch, examples):
+                after_first = after_first if learnt else [buffer.clone() for buffer in buffers]
+                learnt.append({name: loss.detach() / examples for name, loss in losses.items()})
+            for own in self.team.gathered([_as_numbers(losses) for losses in learnt]):
+                for losses in own:
+                    means.update(losses)
+            self._pool(after_first)
+            norm = nn.utils.clip_grad_norm_(self.network.parameters(), self.recipe.max_gradient_norm, foreach=True)
+            if norm.isfinite() and math.isfinite(means.total()):
+                self._update(self.recipe.rate(step, self.steps))
+                kept = after_first
+            else:
+                log.warning("Step %d was skipped, since its loss or gradient is not finite.", step)
+        finally:
+            for buffer, value in zip(buffers, kept, strict=True):
+                buffer.copy_(value)
+            self.network.zero_grad()
+        return dict(means)
+
+    def _update(self, rate: float) -> None:
+        groups = *self.optimizer.param_groups, *self.muon.param_groups
+        for group, factor in zip(groups, (1, self.recipe.backbone_rate_factor, 1), strict=True):
+            group["lr"] = rate * factor
+        self.optimizer.step()
+        self.muon.step()
+
+    def _pool(self, statistics: list[Tensor]) -> None:
+        """Sums the gradients and takes the first process's statistics. A weight that no process used gets none."""
+        if self.team.size == 1:
+            return
+        weights = list(self.network.parameters())
+        used = zip(*self.team.gathered([weight.grad is not None for weight in weights]), strict=True)
+        gradients = [_gradient_of(weight) for weight, anywhere in zip(weights, used, strict=True) if any(anywhere)]
+        self.team.add_up([*gradients, *(one if self.team.is_first else one.zero_() for one in statistics)])
+
+    def _learn_from(self, batch: Sequence[Example], examples: int) -> Iterator[dict[str, Tensor]]:
         """Adds each example's share of the gradient, in order, and yields its losses."""
 
         def forward(example: Example) -> tuple[dict[str, Tensor], Tensor]:
             losses: dict[str, Tensor] = self.network(example.to(self.device))
-            return losses, torch.stack(list(losses.values())).sum() / len(batch)
+            return losses, torch.stack(list(losses.values())).sum() / examples
 
         if not (self.recipe.side_by_side and self.device.type == "cpu" and len(batch) > 1):
             for losses, total in map(forward, batch):
@@ -123,8 +150,18 @@ class Fitter:
         for losses, gradients in side_by_side(with_gradients, batch):
             for weight, gradient in zip(weights, gradients, strict=True):
                 if gradient is not None:
-                    weight.grad = (torch.zeros_like(weight) if weight.grad is None else weight.grad).add_(gradient)
+                    _gradient_of(weight).add_(gradient)
             yield losses
+
+
+def _gradient_of(weight: Tensor) -> Tensor:
+    if weight.grad is None:
+        weight.grad = torch.zeros_like(weight)
+    return weight.grad
+
+
+def _as_numbers(losses: dict[str, Tensor]) -> dict[str, float]:
+    return dict(zip(losses, torch.stack(list(losses.values())).tolist(), strict=True))
 
 
 def _hidden_matrices(network: nn.Module) -> list[str]:

@@ -1,10 +1,15 @@
 """How the commands talk to the user: plain sentences on standard error, and no traceback for bad input."""
 
+import errno
 import logging
 import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+
+OUT_OF_MEMORY_REMEDY = (
+    "Close other programs on it, or use fewer views or rays (see --help), a fast or tiny method, or the CPU."
+)
 
 
 class DataError(Exception):
@@ -13,6 +18,10 @@ class DataError(Exception):
 
 class SettingsError(DataError, ValueError):
     """`ns-train` reports a ValueError from a config as a mistake on its command line."""
+
+
+class TeamBrokenError(Exception):
+    """Another of the job's processes has ended."""
 
 
 def require_settings(rules: dict[str, bool]) -> None:
@@ -42,7 +51,19 @@ def explained_errors() -> Iterator[None]:
         yield
     except DataError as error:
         raise SystemExit(f"Error: {error}") from None
+    except TeamBrokenError:
+        raise SystemExit(
+            "Error: Another of this run's processes has ended. Mend what it reports, and resume."
+        ) from None
+    except RuntimeError as error:
+        if type(error).__name__ != "OutOfMemoryError":  # Importing torch would slow `--help`.
+            raise
+        raise SystemExit(f"Error: The GPU ran out of memory. {OUT_OF_MEMORY_REMEDY}") from None
     except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            raise SystemExit(
+                f"Error: The disk is full. Free some space for {error.filename or 'the output'}."
+            ) from None
         place = f"{error.filename}: " if error.filename else ""
         cause = error.strerror or error
         raise SystemExit(f"Error: {place}{cause}. Check the path, its permissions and the free space.") from None

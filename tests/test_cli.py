@@ -168,7 +168,6 @@ def test_the_object_commands_work_together(nerfdets, tmp_path):
 
 def test_the_object_demo_rebuilds_an_unseen_shape(nerfdets, tmp_path, monkeypatch):
     monkeypatch.setattr(ResNet, "load_imagenet_weights", lambda self: None)
-    monkeypatch.setattr("nerfdets_ns.jobs.demo_object.UNSEEN_OBJECTS", 1)
     monkeypatch.setattr("nerfdets_ns.jobs.demo_object.TINY", replace(TINY, network=small_network().config))
     code, printed = nerfdets("demo", "object", "--no-viewer", "--steps", 2, "--out", tmp_path)
     assert code == 0 and "PSNR" in printed.err and list(tmp_path.glob("*/turntable.gif"))

@@ -6,11 +6,13 @@ from dataclasses import dataclass, field
 from typing import TypeVar
 
 import numpy as np
+from numpy.random import Generator
 
 from nerfdets_ns.data.cache import FrameCache
 from nerfdets_ns.data.examples import Sampling, draw_example
 from nerfdets_ns.dataset import AnyEntry, RoomEntry
 from nerfdets_ns.messages import DataError
+from nerfdets_ns.ops.team import ALONE, Team
 from nerfdets_ns.scene import Example
 
 log = logging.getLogger(__name__)
@@ -23,11 +25,14 @@ class SceneOrder:
     def __init__(self) -> None:
         self._reported: set[str] = set()
 
-    def visit(self, entries: Sequence[AnyEntry], seed: int, visit: int, draw: Callable[[AnyEntry], Drawn]) -> Drawn:
+    def visit(
+        self, entries: Sequence[AnyEntry], seed: int, visit: int, draw: Callable[[AnyEntry, Generator], Drawn]
+    ) -> Drawn:
+        """Each visit has random numbers of its own, so it does not matter which process makes it."""
         lap, position = divmod(visit, len(entries))
         for index in np.roll(np.random.default_rng([seed, 0, lap]).permutation(len(entries)), -position):
             try:
-                return draw(entries[index])
+                return draw(entries[index], np.random.default_rng([seed, 1, visit]))
             except DataError as error:
                 if str(error) not in self._reported:
                     self._reported.add(str(error))
@@ -42,12 +47,14 @@ class RoomBatches:
     classes: tuple[str, ...]
     sampling: Sampling
     seed: int
+    team: Team = ALONE
     _order: SceneOrder = field(default_factory=SceneOrder)
 
     def __getitem__(self, step: int) -> list[Example]:
-        random, size = np.random.default_rng([self.seed, 1, step]), self.sampling.batch_size(len(self.entries))
+        """This process's share of the step's rooms."""
+        size = self.sampling.batch_size(len(self.entries))
 
-        def draw(entry: RoomEntry) -> Example:
+        def draw(entry: RoomEntry, random: Generator) -> Example:
             room = self.cache.room(entry)
             frames = np.arange(len(room.cameras))
             if len(frames) > self.sampling.max_frames:
@@ -61,4 +68,5 @@ class RoomBatches:
                 lambda some: room.load(frames[some].tolist()), len(frames), boxes, self.sampling, random
             )
 
-        return [self._order.visit(self.entries, self.seed, step * size + index, draw) for index in range(size)]
+        visits = self.team.share(range(step * size, (step + 1) * size))
+        return [self._order.visit(self.entries, self.seed, visit, draw) for visit in visits]

@@ -1,12 +1,11 @@
 """Resized frames, with their cameras and boxes, stored on first use as one zip file a room."""
 
-import hashlib
 import io
 import os
 import shutil
 import zipfile
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import astuple, dataclass, field, replace
 from pathlib import Path
 from typing import Literal
@@ -19,6 +18,7 @@ from nerfdets_ns.data.selection import room_views
 from nerfdets_ns.data.sight import warn_of_unseen_boxes
 from nerfdets_ns.dataset import RoomEntry
 from nerfdets_ns.formats.files import atomic_path
+from nerfdets_ns.formats.fingerprints import digest, fingerprint
 from nerfdets_ns.formats.images import decode_color, decode_depth, encode_image, to_metres, to_millimetres
 from nerfdets_ns.geometry.boxes import Boxes
 from nerfdets_ns.geometry.cameras import Cameras
@@ -37,7 +37,7 @@ def default_cache_folder() -> Path:
 
 def cache_key(sources: tuple[Path, ...]) -> str:
     """A name that changes whenever a scene's files do."""
-    return _digest((VERSION, sources[0], _fingerprint(sources)))
+    return digest((VERSION, sources[0], fingerprint(sources)))
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ class CachedRoom:
     def load(self, indices: Sequence[int]) -> Views:
         with _opened(self.path) as archive:
             frames = [self._frame(archive, index) for index in indices]
-            features = self._features_path(archive)
+            features = _features_path(self.path, archive)
         views = stack_frames(self.cameras[indices], frames, self.fixed_grid)
         if not features.exists():
             return views
@@ -73,11 +73,9 @@ class CachedRoom:
     def store_features(self, device: torch.device) -> None:
         """Runs DINOv2 on every frame, unless that has been done. `load` then returns the features too."""
         with _opened(self.path) as archive:
-            path = self._features_path(archive)
+            path = _features_path(self.path, archive)
         if not path.exists():
             features = patch_features(self.load_all().images.to(device)).cpu().numpy()
-            for stale in path.parent.glob(f"{self.path.stem}.*.npy"):
-                stale.unlink(missing_ok=True)
             with atomic_path(path) as partial, partial.open("wb") as file:
                 np.save(file, features)
 
@@ -89,11 +87,6 @@ class CachedRoom:
         if self.boxes is None:
             raise DataError(f"{self.id} has no true boxes that can be read. `nerfdets check` says why.")
         return self.boxes.relabelled(self.classes, classes)
-
-    def _features_path(self, archive: zipfile.ZipFile) -> Path:
-        """Named after the pixels, so that new labels or cameras do not cost new features."""
-        pixels = [member.CRC for member in archive.infolist() if member.filename.startswith("color/")]
-        return self.path.with_suffix(f".{_digest((REPOSITORY, TAPPED_LAYERS, pixels))}.npy")
 
     def _frame(self, archive: zipfile.ZipFile, index: int) -> Frame:
         color = decode_color(archive.read(f"color/{index}"), self.path)
@@ -120,9 +113,9 @@ class FrameCache:
         """The stored room. It is made first if it is absent or damaged, or if its sources have changed."""
         path = self._path(entry)
         if unchecked := (path not in self._checked or not path.exists()):
-            fingerprint = _fingerprint(entry.sources).encode()
-            if _stored_fingerprint(path) != fingerprint:
-                self._store(entry, path, fingerprint)
+            current = fingerprint(entry.sources).encode()
+            if _stored_fingerprint(path) != current:
+                self._store(entry, path, current)
             self._checked.add(path)
         with _opened(path) as archive:
             arrays = dict(np.load(io.BytesIO(archive.read("room.npz"))))
@@ -150,12 +143,17 @@ class FrameCache:
             sizes.append(room.path.stat().st_size + features * room.feature_bytes)
         return int(np.mean(sizes) * (len(absent) - len(sizes))) if sizes else 0
 
+    def without_features(self, entries: Sequence[RoomEntry]) -> list[RoomEntry]:
+        """By the files' names alone, so that it takes no time. `room` later removes features that are stale."""
+        stored = {path.name.partition(".")[0] for path in self.folder.glob("*.npy")}
+        return [entry for entry in entries if self._path(entry).stem not in stored]
+
     def _path(self, entry: RoomEntry) -> Path:
         """Changed sources keep the name, so the new file replaces the stale one."""
         key = _location(entry), astuple(self.size), self.max_frames, self.codec, *["best"] * self.best_frames
-        return self.folder / f"{_digest(key)}.zip"
+        return self.folder / f"{digest(key)}.zip"
 
-    def _store(self, entry: RoomEntry, path: Path, fingerprint: bytes) -> None:
+    def _store(self, entry: RoomEntry, path: Path, stamp: bytes) -> None:
         room = self.place(entry.open()) if self.place else entry.open()
         _, views = room_views(room, self.max_frames, self.size, best=self.best_frames)
         arrays = {
@@ -168,13 +166,25 @@ class FrameCache:
             **({} if room.boxes is None else vars(room.boxes)),
         }
         with atomic_path(path) as partial, zipfile.ZipFile(partial, "w") as archive:
-            archive.comment = fingerprint
+            archive.comment = stamp
             with archive.open("room.npz", "w") as file:
                 np.savez(file, **arrays)
             for index, image in enumerate(views.images):
                 archive.writestr(f"color/{index}", encode_image(image.permute(1, 2, 0).numpy(), self.codec))
             for index, depth in enumerate(() if views.depth is None else views.depth):
                 archive.writestr(f"depth/{index}", encode_image(to_millimetres(depth.numpy()), ".png"))
+            features = _features_path(path, archive)
+        for stale in set(self.folder.glob(f"{path.stem}.*.npy")) - {features}:
+            stale.unlink(missing_ok=True)
+
+
+def stored_bytes(folder: Path) -> int:
+    """Other processes may be replacing files meanwhile."""
+    total = 0
+    for file in os.scandir(folder):
+        with suppress(FileNotFoundError):
+            total += file.stat().st_size
+    return total
 
 
 def require_free_space(folder: Path, needed_bytes: int) -> None:
@@ -193,9 +203,17 @@ def _opened(path: Path) -> Iterator[zipfile.ZipFile]:
     try:
         with zipfile.ZipFile(path) as archive:
             yield archive
-    except zipfile.BadZipFile as error:
+    except (zipfile.BadZipFile, FileNotFoundError) as error:
         path.unlink(missing_ok=True)
-        raise DataError(f"{path}: this cache file was damaged. It is made again when it is next used.") from error
+        raise DataError(
+            f"{path}: this cache file is damaged or gone. It is made again when it is next used."
+        ) from error
+
+
+def _features_path(path: Path, archive: zipfile.ZipFile) -> Path:
+    """Named after the pixels, so that new labels or cameras do not cost new features."""
+    pixels = [member.CRC for member in archive.infolist() if member.filename.startswith("color/")]
+    return path.with_suffix(f".{digest((REPOSITORY, TAPPED_LAYERS, pixels))}.npy")
 
 
 def _stored_fingerprint(path: Path) -> bytes | None:
@@ -208,14 +226,3 @@ def _stored_fingerprint(path: Path) -> bytes | None:
 
 def _location(entry: RoomEntry) -> tuple[object, ...]:
     return VERSION, entry.id, *map(str, entry.sources[:1])
-
-
-def _fingerprint(sources: tuple[Path, ...]) -> str:
-    """Changes with the name, size or date of any source file."""
-    outermost = [source for source in sources if source.is_symlink() or not set(source.parents) & set(sources)]
-    files = sorted(file for source in outermost for file in (source, *source.rglob("*")) if file.is_file())
-    return _digest([(file.name, (status := file.stat()).st_size, status.st_mtime_ns) for file in files])
-
-
-def _digest(value: object) -> str:
-    return hashlib.sha256(ascii(value).encode()).hexdigest()[:24]

@@ -13,6 +13,7 @@ from nerfdets_ns.data.objects import load_shots
 from nerfdets_ns.dataset import ObjectEntry
 from nerfdets_ns.geometry.cameras import Rays, rays_through
 from nerfdets_ns.messages import require_settings
+from nerfdets_ns.ops.team import ALONE, Team
 from nerfdets_ns.scene import Views
 
 
@@ -57,9 +58,11 @@ class ObjectBatch:
     inputs: list[Views]
     targets: list[ObjectTargets]
     seed: int
-    """Seeds the depths along the rays."""
+    """Seeds the depths along the first object's rays. Each further object takes the next number."""
     progress: float | None = None
     """The share of training that is done, which anneals the encoding. None leaves the encoding as it is."""
+    team: Team = ALONE
+    """The processes that each hold as many of the step's objects."""
 
     def to(self, device: torch.device | str) -> "ObjectBatch":
         inputs, targets = [views.to(device) for views in self.inputs], [rays.to(device) for rays in self.targets]
@@ -73,13 +76,14 @@ class ObjectBatches:
     image_side: int
     steps: int
     seed: int
+    team: Team = ALONE
     _order: SceneOrder = field(default_factory=SceneOrder)
 
     def __getitem__(self, step: int) -> list[ObjectBatch]:
-        sampling, random = self.sampling, np.random.default_rng([self.seed, 1, step])
-        count = random.choice(sampling.input_views)
+        sampling, random = self.sampling, np.random.default_rng([self.seed, 2, step])
+        count, seed = random.choice(sampling.input_views), int(random.integers(2**62))
 
-        def draw(entry: ObjectEntry) -> tuple[Views, ObjectTargets]:
+        def draw(entry: ObjectEntry, random: np.random.Generator) -> tuple[Views, ObjectTargets]:
             obj = entry.open()
             inputs, targets = (
                 random.permutation(len(obj.shots.names))[:n].tolist() for n in (count, sampling.target_views)
@@ -93,11 +97,13 @@ class ObjectBatches:
             rays = draw_object_rays(views, eligible, sampling.rays, random)
             return load_shots(obj, obj.shots, inputs, self.image_side, depth=False), rays
 
-        visits = range(step * sampling.objects_per_step, (step + 1) * sampling.objects_per_step)
+        own = sampling.objects_per_step // self.team.size
+        first = step * sampling.objects_per_step + self.team.rank * own
+        visits = range(first, first + own)
         inputs, targets = zip(
             *(self._order.visit(self.entries, self.seed, visit, draw) for visit in visits), strict=True
         )
-        return [ObjectBatch(list(inputs), list(targets), int(random.integers(2**63)), step / self.steps)]
+        return [ObjectBatch(list(inputs), list(targets), seed + first, step / self.steps, self.team)]
 
 
 def around_object(views: Views) -> Bool[Tensor, "view height width"]:

@@ -17,7 +17,7 @@ def usable_cores() -> int:
 
 
 def default_workers() -> int:
-    return min(8, usable_cores() // 2)
+    return min(8, usable_cores() // 2 // int(os.environ.get("LOCAL_WORLD_SIZE", 1)))
 
 
 def in_workers(load: Callable[[int], Item], indices: range, workers: int) -> Iterator[Item]:

@@ -1,9 +1,9 @@
 """Scoring a detector on labelled rooms: its boxes, and its field's colour and depth."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Sequence
 from statistics import mean
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -20,17 +20,26 @@ HELD_OUT_VIEWS = 4
 RAYS_PER_ROOM = 2048
 
 
+class RoomResult(NamedTuple):
+    found: Boxes
+    truth: Boxes
+    field_scores: dict[str, float]
+
+
 @torch.no_grad()
-def evaluate(detector: AnyDetector, rooms: Iterable[tuple[Views, Boxes]], ray_border: int) -> dict[str, float]:
+def evaluate_room(detector: AnyDetector, views: Views, truth: Boxes, ray_border: int) -> RoomResult:
+    encoded: Any = detector.encode(views)
+    return RoomResult(detector.detect(encoded), truth, _score_field(detector, encoded, views, ray_border))
+
+
+def pool_rooms(rooms: Sequence[RoomResult], classes: tuple[str, ...]) -> dict[str, float]:
     """mAP and mAR over all rooms, and the rooms' mean `psnr` and, where there is depth, `depth_error` in metres."""
-    boxes, field_scores = [], defaultdict(list)
-    for views, truth in rooms:
-        encoded: Any = detector.encode(views)
-        boxes.append((detector.detect(encoded), truth))
-        for name, value in _score_field(detector, encoded, views, ray_border).items():
+    field_scores = defaultdict(list)
+    for room in rooms:
+        for name, value in room.field_scores.items():
             field_scores[name].append(value)
-        del encoded  # Or two rooms' feature maps would be held at once.
-    return score_boxes(boxes, detector.classes) | {name: mean(values) for name, values in field_scores.items()}
+    scores = score_boxes([(room.found, room.truth) for room in rooms], classes)
+    return scores | {name: mean(values) for name, values in field_scores.items()}
 
 
 def hold_out(views: int) -> tuple[list[int], list[int]]:

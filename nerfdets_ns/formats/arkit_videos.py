@@ -12,6 +12,7 @@ from scipy.spatial.transform import Rotation
 
 from nerfdets_ns.formats.frames import HALF_PIXEL, FileFrames, Footage, is_pinhole, lacking, make_cameras, pinhole
 from nerfdets_ns.formats.images import read_color
+from nerfdets_ns.formats.limits import MAX_FRAMES, require_at_most
 from nerfdets_ns.formats.reading import FETCH_AGAIN, numbered_files, parse_numbers, read_json, read_text, such_as
 from nerfdets_ns.geometry.boxes import Boxes
 from nerfdets_ns.geometry.placement import estimate_origin, estimate_quarter_turns
@@ -70,8 +71,9 @@ def read_video(name: str, frames_folder: Path, annotation: Path | None) -> Room:
 
 def read_trajectory(path: Path) -> tuple[Float[np.ndarray, " pose"], Float[np.ndarray, "pose 4 4"], list[str]]:
     """Times in rising order, the world from the camera at each, and any problems."""
-    rows, damaged = [], []
-    for number, line in enumerate(read_text(path).splitlines(), start=1):
+    rows, damaged, lines = [], [], read_text(path).splitlines()
+    require_at_most(len(lines), MAX_FRAMES, "lines", path)
+    for number, line in enumerate(lines, start=1):
         with suppress(DataError):
             if (np.abs(row := parse_numbers(line, 7, path)) < MAX_MAGNITUDE).all():
                 rows.append(row)

@@ -12,6 +12,7 @@ import torch
 from scipy.spatial.transform import Rotation
 
 from nerfdets_ns.formats.files import atomic_path
+from nerfdets_ns.formats.limits import MAX_BOXES, MAX_COORDINATE, require_at_most
 from nerfdets_ns.formats.reading import read_json
 from nerfdets_ns.geometry.boxes import Boxes, TiltedBoxes, class_key
 from nerfdets_ns.messages import DataError
@@ -53,12 +54,15 @@ def distinct_classes(names: Iterable[str]) -> tuple[str, ...]:
 def read_boxes(path: Path) -> tuple[Boxes, tuple[str, ...]]:
     """The boxes, and the sorted names that their labels index. They are `TiltedBoxes` if any has a `rotation`."""
     records = _read_document(path).boxes
+    require_at_most(len(records), MAX_BOXES, "boxes", path)
     for index, box in enumerate(records):
         place = f"{path}: `$.boxes[{index}]"
         if not box.label.strip():
             raise DataError(f"{place}.label` is empty. Name the box's class.")
         if min(box.size) <= 0:
             raise DataError(f"{place}.size` is {list(box.size)}. Give three full lengths, each above 0.")
+        if max(map(abs, (*box.center, *box.size, box.yaw, box.score))) > MAX_COORDINATE:
+            raise DataError(f"{place}` has a number beyond {MAX_COORDINATE:.0e}. Correct it, or remove the box.")
         if box.rotation is not None and abs(math.hypot(*box.rotation) - 1) > 0.1:
             raise DataError(f"{place}.rotation` is {list(box.rotation)}. Give a quaternion w, x, y, z of length 1.")
         if box.rotation is not None and box.yaw:

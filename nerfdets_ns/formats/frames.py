@@ -11,6 +11,7 @@ import torch
 from jaxtyping import Bool, Float, UInt8
 
 from nerfdets_ns.formats.images import decode_halved, read_color, read_depth, to_metres
+from nerfdets_ns.formats.limits import MAX_FRAMES, require_at_most
 from nerfdets_ns.formats.reading import read_bytes, such_as
 from nerfdets_ns.geometry.cameras import Cameras
 from nerfdets_ns.messages import DataError
@@ -88,6 +89,7 @@ def keep_posed(
     """The frames with a valid pose, their poses, and the problem that others had none."""
     if not frames:
         raise DataError(f"{source}: no frame is there. Finish copying this scene, or remove it.")
+    require_at_most(len(frames), MAX_FRAMES, "frames", source)
     valid = is_rigid(poses)
     if not valid.any():
         raise DataError(

@@ -3,7 +3,7 @@
 import io
 import struct
 import sys
-from contextlib import redirect_stdout
+from contextlib import redirect_stdout, suppress
 from pathlib import Path
 from typing import Literal
 
@@ -222,6 +222,7 @@ def _photo_size(data: bytes, path: Path, shape: tuple[int, int]) -> tuple[tuple[
     def fits(width: int, height: int) -> bool:
         return abs(width * shape[1] - height * shape[0]) <= sum(shape)  # Each side may have been rounded.
 
+    _require_affordable(data, path)
     try:
         with Image.open(io.BytesIO(data)) as image:
             width, height = image.size
@@ -245,7 +246,19 @@ def _decode_8_bit(data: bytes, path: Path) -> UInt8[np.ndarray, "height width *c
     return cv2.convertScaleAbs(image, alpha=255 / 65535 if image.dtype == np.uint16 else 255)
 
 
+def _require_affordable(data: bytes, source: str | Path) -> None:
+    """A small file can claim gigabytes of pixels. Pillow has a limit, and reads only the header for it."""
+    from PIL import Image
+
+    with suppress(OSError, ValueError):  # Whether the file is sound is for the decoder to say.
+        try:
+            Image.open(io.BytesIO(data), formats=("JPEG", "PNG", "TIFF", "WEBP"))
+        except Image.DecompressionBombError as error:
+            raise DataError(f"{source}: the image has over 178 megapixels, which is the limit. Shrink it.") from error
+
+
 def _decode(data: bytes, source: str | Path, flags: int) -> np.ndarray:
+    _require_affordable(data, source)
     try:
         image = cv2.imdecode(np.frombuffer(data, np.uint8), flags)
     except cv2.error:

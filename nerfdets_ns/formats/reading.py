@@ -13,6 +13,7 @@ from unicodedata import normalize
 import numpy as np
 from jaxtyping import Float
 
+from nerfdets_ns.formats.limits import MAX_TEXT_BYTES, require_at_most
 from nerfdets_ns.messages import DataError
 
 Schema = TypeVar("Schema")
@@ -47,6 +48,8 @@ def read_bytes(path: Path) -> bytes:
 
 
 def read_text(path: Path) -> str:
+    with accessing(path):
+        require_at_most(path.stat().st_size, MAX_TEXT_BYTES, "bytes of text", path)
     try:
         return read_bytes(path).decode("utf-8-sig")
     except UnicodeDecodeError as error:

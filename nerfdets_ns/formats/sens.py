@@ -11,6 +11,7 @@ from jaxtyping import Float, UInt8
 
 from nerfdets_ns.formats.frames import HALF_PIXEL, Footage, keep_posed, make_cameras
 from nerfdets_ns.formats.images import decode_color, decode_halved
+from nerfdets_ns.formats.limits import MAX_FRAME_BYTES, MAX_FRAMES, require_at_most
 from nerfdets_ns.formats.reading import FETCH_AGAIN, accessing, parsing
 from nerfdets_ns.messages import DataError
 
@@ -89,6 +90,7 @@ class SensFrames:
         return depth.astype(np.float32) / np.float32(header.depth_units_per_metre)
 
     def _read(self, offset: int, length: int) -> bytes:
+        require_at_most(length, MAX_FRAME_BYTES, "bytes in one frame", self.path)
         with accessing(self.path), self.path.open("rb") as file:
             file.seek(offset)
             return file.read(length)
@@ -128,6 +130,7 @@ def _read_header(file: BinaryIO, path: Path) -> _Header:
         header = _Header(*_CALIBRATION.unpack(file.read(_CALIBRATION.size)))
     if header.color_codec not in (RAW, PNG, JPEG) or max(header.color_width, header.color_height) > MAX_IMAGE_SIDE:
         raise DataError(f"{path}: the header gives an unknown colour codec or an impossible size. {FETCH_AGAIN}")
+    require_at_most(header.frame_count, MAX_FRAMES, "frames", path)
     return header
 
 

@@ -10,6 +10,7 @@ from jaxtyping import Float
 
 from nerfdets_ns.formats.files import atomic_path
 from nerfdets_ns.formats.images import MILLIMETRES_PER_METRE
+from nerfdets_ns.formats.limits import MAX_COORDINATE
 from nerfdets_ns.formats.reading import read_json
 from nerfdets_ns.geometry.cameras import Cameras
 from nerfdets_ns.geometry.lenses import Lens
@@ -22,7 +23,7 @@ FISHEYE_MODEL = "OPENCV_FISHEYE"
 DISTORTION_KEYS = ("k1", "k2", "k3", "k4", "p1", "p2")
 FLIP_Y_AND_Z = np.array([1, -1, -1, 1])
 """Times a pose, this turns OpenGL camera axes into OpenCV's, and back."""
-MAX_PIXELS, MAX_COORDINATE = 1e6, 1e15
+MAX_PIXELS = 1e6
 
 _Row = tuple[float, float, float, float]
 

@@ -96,7 +96,7 @@ class StoredWeights:
             raise DataError(f"{self.path} holds weights for {self.task}, and this needs weights for {task}.")
         try:
             return None if self.description is None else msgspec.convert(self.description, form)
-        except (msgspec.ValidationError, DataError) as error:
+        except (msgspec.ValidationError, DataError, UnicodeError, ArithmeticError) as error:
             raise DataError(f"{self.path} does not describe its network ({error}). Export it again.") from error
 
 
@@ -116,7 +116,7 @@ def read_weights(path: Path) -> StoredWeights:
             if description["version"] > VERSION:
                 raise DataError(f"{path} has format version {description['version']}. Upgrade nerfdets-ns to read it.")
             return StoredWeights(path, {name: file.get_tensor(name) for name in file.keys()}, description)  # noqa: SIM118
-    except (SafetensorError, KeyError, TypeError, ValueError) as error:
+    except (SafetensorError, KeyError, TypeError, ValueError, RecursionError) as error:
         raise DataError(f"{path} is damaged, or nerfdets-ns did not write it. Copy or export it again.") from error
 
 
@@ -136,8 +136,11 @@ def read_checkpoint(path: Path) -> dict[str, Any]:
 
 def built_from(build: Callable[[], Network], tensors: dict[str, Tensor], source: Path) -> Network:
     """The network in eval mode. The tensors become its weights, so there is never a second copy of them."""
-    with torch.device("meta"):
-        network = build()
+    try:
+        with torch.device("meta"):
+            network = build()
+    except (RuntimeError, TypeError, ValueError, ArithmeticError) as error:
+        raise DataError(f"{source} describes a network that cannot be built. Export it again.") from error
     require_fit(network, tensors, source)
     types = {name: tensor.dtype for name, tensor in network.state_dict().items()}
     network.load_state_dict({name: tensor.to(types[name]) for name, tensor in tensors.items()}, assign=True)

@@ -18,6 +18,7 @@ from nerfdets_ns.dataset import AnyEntry
 from nerfdets_ns.formats.reading import such_as
 from nerfdets_ns.geometry.cameras import Cameras
 from nerfdets_ns.messages import DataError
+from nerfdets_ns.ops.team import Team
 from nerfdets_ns.scene import Views
 
 log = logging.getLogger(__name__)
@@ -59,7 +60,7 @@ class ScenesDataManager(DataManager, Generic[AnyEntry]):
     def __init__(self, config: ScenesDataManagerConfig, open_views: Callable[[AnyEntry], ShownViews]) -> None:
         super().__init__()
         self.dataparser: ScenesDataParser[AnyEntry] = config.open()
-        self.dataset = self.dataparser.dataset
+        self.dataset, self.team = self.dataparser.dataset, Team.launched()
         self.workers = default_workers() if config.workers is None else config.workers
         self.eval_entries = self._scenes_to_score()
         for entry in (self.dataparser.chosen_scene(self.eval_entries[0]), *self.dataset.entries):
@@ -77,7 +78,7 @@ class ScenesDataManager(DataManager, Generic[AnyEntry]):
         return {entry.id: entry for entry in (self.shown, *self.eval_entries, *self.dataset.entries)}
 
     def announce_training(self, scenes: int) -> None:
-        for problem in self.dataset.problems:
+        for problem in self.dataset.problems if self.team.is_first else ():
             log.warning("%s", problem)
         own = "" if self.dataset.default_split == "val" else " The data has no val split of its own."
         log.info(

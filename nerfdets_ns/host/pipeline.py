@@ -14,7 +14,8 @@ from torch import Tensor, nn
 from nerfdets_ns.fit import Example
 from nerfdets_ns.formats.images import write_image
 from nerfdets_ns.formats.weights import require_fit
-from nerfdets_ns.host.datamanager import ScenesDataManagerConfig
+from nerfdets_ns.host.datamanager import ScenesDataManager, ScenesDataManagerConfig
+from nerfdets_ns.host.launch import join_team
 from nerfdets_ns.host.panel import Panel
 from nerfdets_ns.messages import explained_errors, show_messages
 from nerfdets_ns.ops.precision import Precision, set_precision
@@ -26,7 +27,9 @@ class HostedPipelineConfig(VanillaPipelineConfig):
     precision: tyro.conf.Suppress[Precision] = "auto"
     """The run's own. ns-eval and the viewer build a pipeline from this config alone."""
 
+    @explained_errors()
     def setup(self, **kwargs: Any) -> Any:
+        join_team()
         pipeline = super().setup(**kwargs)
         set_precision(pipeline.get_network(), self.precision)
         return pipeline
@@ -40,6 +43,9 @@ class HostedPipeline(VanillaPipeline):
     """Attributes that are modules are saved twice, so a pipeline reaches its network through a method."""
 
     panel: Panel
+    datamanager: ScenesDataManager[Any]
+    main_score: str
+    """The score that chooses the best checkpoint."""
     classes: tuple[str, ...] = ()
     """A checkpoint resumes only with the classes that it was trained on."""
     wants_depth = True
@@ -65,11 +71,11 @@ class HostedPipeline(VanillaPipeline):
 
     @abstractmethod
     def shown_pictures(self) -> dict[str, Tensor]:
-        """Pictures of the scene on display, height x width x RGB from 0 to 1. One is named "render"."""
+        """Pictures of the scene on display, height x width x RGB from 0 to 1."""
 
     @abstractmethod
     def score(self, picture_folder: Path | None = None, *, final: bool) -> dict[str, float]:
-        """The scores over all scenes. A final score is the full one, and it shows its progress and its table."""
+        """Over all scenes, which the team shares. A final score is the full one, and shows its progress and table."""
 
     @abstractmethod
     def save_weights(self, path: Path) -> None: ...
@@ -80,14 +86,8 @@ class HostedPipeline(VanillaPipeline):
         require_fit(self, dict(state_dict), "The run's checkpoint")
         return nn.Module.load_state_dict(self, state_dict)
 
-    @torch.no_grad()
-    def get_eval_loss_dict(self, step: int) -> Any:
-        return {}, self.get_network().eval()(self.eval_example().to(self.device)), {}
-
-    @torch.no_grad()
-    def get_eval_image_metrics_and_images(self, step: int) -> Any:
-        pictures = self.eval().shown_pictures()
-        return {"num_rays": pictures["render"][..., 0].numel()}, pictures
+    def eval_losses(self) -> dict[str, Tensor]:
+        return self.get_network().eval()(self.eval_example().to(self.device))
 
     @torch.no_grad()
     def get_average_eval_image_metrics(

@@ -1,25 +1,35 @@
 """A run's settings, and the hooks that `ns-train`, `ns-eval` and `ns-viewer` call on them."""
 
 import os
-import sys
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import datetime
-from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 import torch
 import tyro
+import yaml
+from filelock import FileLock, Timeout
+from nerfstudio.configs.base_config import MachineConfig
 from nerfstudio.engine.trainer import TrainerConfig
 
 from nerfdets_ns.fit import Recipe
-from nerfdets_ns.host.checkpoints import checkpoint_path, newest_checkpoint
+from nerfdets_ns.formats.files import atomic_path
+from nerfdets_ns.formats.runs import CONFIG_FILE
+from nerfdets_ns.host.checkpoints import checkpoint_path, checkpoints_in, newest_sound_checkpoint, step_of
+from nerfdets_ns.host.config_files import argument, read_config
+from nerfdets_ns.host.launch import join_team, start_other_processes
 from nerfdets_ns.host.pipeline import HostedPipelineConfig
 from nerfdets_ns.host.trainer import RunTrainer
 from nerfdets_ns.messages import DataError, explained_errors, show_messages
 from nerfdets_ns.ops.precision import Precision
+from nerfdets_ns.ops.team import Team
 
-UNSTARTED = TrainerConfig.timestamp
+UNSTARTED, RESUMABLE = TrainerConfig.timestamp, "resumable"
+TEAM_FIELDS = ("num_devices", "num_machines", "machine_rank", "dist_url")
+"""They belong to a command and not to its run, so config.yml does not keep them."""
+_held_locks: list[FileLock] = []
 
 
 @dataclass
@@ -35,6 +45,8 @@ class RunConfig(TrainerConfig):
     """Of the largest networks, in ns-eval and the viewer too. auto is bfloat16 where the device is fast at it."""
     mixed_precision: bool = False
     """The same as --precision bfloat16."""
+    resume: bool = False
+    """Go on with the run that --timestamp names, in its own folder, or start it. For jobs that are queued again."""
     # ns-eval finds the method by its name, and `recipe` stands in for the rest.
     method_name: tyro.conf.Suppress[str | None] = None
     optimizers: tyro.conf.Suppress[dict[str, Any]] = field(default_factory=dict)
@@ -45,17 +57,20 @@ class RunConfig(TrainerConfig):
     prompt: tyro.conf.Suppress[str | None] = None
 
     def __setattr__(self, name: str, value: Any) -> None:
-        """The viewer has no login, and `ns-viewer` swaps in settings of its own that listen on every interface."""
-        if name == "viewer" and _argument("--viewer.websocket-host") is None:
+        if name == "viewer" and argument("--viewer.websocket-host") is None:
+            # The viewer has no login, and `ns-viewer` swaps in settings of its own that listen on every interface.
             value = replace(value, websocket_host="127.0.0.1")
+        if name == "load_dir" and "_loaded_from" in vars(self):
+            self._choose_scored_step(value)
         super().__setattr__(name, value)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """A run that was moved or copied uses the folder that its config was loaded from."""
         for name, value in state.items():
             setattr(self, name, value)
-        if self.timestamp != UNSTARTED and (path := _argument("--load-config")):
+        if self.timestamp != UNSTARTED and (path := argument("--load-config")):
             self._loaded_from = Path(path).resolve().parent
+            self.viewer.make_share_url = False  # Somebody else's file must not open a tunnel.
 
     def get_base_dir(self) -> Path:
         return vars(self).get("_loaded_from") or super().get_base_dir()
@@ -64,38 +79,63 @@ class RunConfig(TrainerConfig):
     def set_timestamp(self) -> None:
         """The first call of `ns-train`. It settles all that config.yml records, before anything is written."""
         show_messages()
-        if self.machine.num_devices * self.machine.num_machines > 1 or int(os.environ.get("WORLD_SIZE", 1)) > 1:
-            raise DataError("Training runs on one device. The default batch is already that of the papers.")
-        self.output_dir = self.output_dir.resolve()
-        self.pipeline.precision = "bfloat16" if self.mixed_precision else self.precision
-        self._settle_checkpoint()
-        self._settle_data()
-        self._settle_folder()
+        for name in TEAM_FIELDS if "_loaded_from" in vars(self) else ():
+            default = getattr(MachineConfig, name)
+            setattr(self.machine, name, type(default)(argument(f"--machine.{name.replace('_', '-')}") or default))
+        start_other_processes(self.machine)
+        vars(self).update(join_team().from_first(self._settled))
+        vars(self).pop("_loaded_from", None)
+
+    def is_viewer_enabled(self) -> bool:
+        return super().is_viewer_enabled() and Team.launched().is_first
 
     def print_to_terminal(self) -> None:
         """config.yml has it all, and two hundred lines of it would bury the messages."""
 
     @explained_errors()
     def save_config(self) -> None:
-        super().save_config()
+        if Team.launched().is_first:
+            with atomic_path(self.get_base_dir() / CONFIG_FILE) as partial:
+                partial.write_text(yaml.dump(self))
+            print(f"Saving config to: {self.get_base_dir() / CONFIG_FILE}")
 
     def setup(self, **kwargs: Any) -> Any:
         if self.machine.device_type == "cuda" and not torch.cuda.is_available():
             self.machine.device_type = "cpu"
-        return super().setup(**kwargs)
+        return super().setup(**kwargs | {"local_rank": int(os.environ.get("LOCAL_RANK", 0))})
+
+    @explained_errors()
+    def _choose_scored_step(self, folder: Path) -> None:
+        """`ns-eval`, `ns-viewer` and `ns-render` set `load_dir`, and would then take the newest step, sound or not."""
+        show_messages()
+        if (checkpoint := newest_sound_checkpoint(folder, to_resume=False)) is None:
+            raise DataError(f"{folder} holds no checkpoint yet. Wait for the run's first save.")
+        self.load_step = step_of(checkpoint)
+
+    def _settled(self) -> dict[str, Any]:
+        self.machine = replace(self.machine, **{name: getattr(MachineConfig, name) for name in TEAM_FIELDS})
+        self.output_dir = self.output_dir.resolve()
+        self.pipeline.precision = "bfloat16" if self.mixed_precision else self.precision
+        self._settle_checkpoint()
+        self._settle_data()
+        self._settle_folder()
+        return vars(self)
 
     def _settle_checkpoint(self) -> None:
         if "_loaded_from" in vars(self):
             # `--load-config` resumes, in a new folder beside the old one.
-            self.load_checkpoint = newest_checkpoint(self.get_checkpoint_dir()) or self.load_checkpoint
+            self.load_checkpoint = self._own_checkpoint() or self.load_checkpoint
             folder = vars(self).pop("_loaded_from")
             if (folder.parent.name, folder.parent.parent.name) == (self.method_name, self.experiment_name):
                 self.output_dir = folder.parents[2]
-            self.timestamp = UNSTARTED
+            self.timestamp, self.resume = UNSTARTED, False
         elif self.load_dir is not None:
             nested = self.load_dir / self.relative_model_dir
             folder = nested if nested.is_dir() else self.load_dir
-            chosen = newest_checkpoint(folder) if self.load_step is None else checkpoint_path(folder, self.load_step)
+            if self.load_step is None:
+                chosen = newest_sound_checkpoint(folder, to_resume=True)
+            else:
+                chosen = checkpoint_path(folder, self.load_step)
             if chosen is None:
                 raise DataError(f"{folder} holds no checkpoint. Give a run's folder with --load-dir.")
             # ns-eval would look for `load_step` among the new run's checkpoints.
@@ -116,15 +156,45 @@ class RunConfig(TrainerConfig):
             raise DataError("--max-num-iterations must be 1 or more.")
 
     def _settle_folder(self) -> None:
-        if self.timestamp == UNSTARTED:
+        if self.timestamp == UNSTARTED and not self.resume:
             self.timestamp = datetime.now().strftime("%Y-%m-%d_%H%M%S")
-            while self.get_base_dir().exists():
+            while not _made(self.get_base_dir()):
                 self.timestamp += "+"
-        if newest_checkpoint(self.get_checkpoint_dir()):
-            raise DataError(f"{self.get_base_dir()} already holds a run. Choose another --timestamp.")
+            return
+        self.timestamp = RESUMABLE if self.timestamp == UNSTARTED else self.timestamp
+        folder, started = self.get_base_dir(), checkpoints_in(self.get_checkpoint_dir())
+        if started and not self.resume:
+            raise DataError(f"{folder} already holds a run. Choose another --timestamp, or add --resume True.")
+        _lock(folder)
+        if started and read_config(folder / CONFIG_FILE)._essence() != self._essence():
+            raise DataError(f"{folder} holds a run with other settings. Choose another --timestamp.")
+        self.load_checkpoint = self._own_checkpoint() or self.load_checkpoint
+        for unfinished in folder.rglob(".*.partial"):
+            unfinished.unlink()
+
+    def _own_checkpoint(self) -> Path | None:
+        return newest_sound_checkpoint(self.get_checkpoint_dir(), to_resume=True)
+
+    def _essence(self) -> tuple[object, ...]:
+        """What decides the weights that the run ends with."""
+        data = vars(self.pipeline.datamanager) | {"workers": None, "cache_dir": None}
+        return self.recipe, self.max_num_iterations, self.machine.seed, self.pipeline.model, data
 
 
-def _argument(flag: str) -> str | None:
-    """The value of a flag on the command line. Nerfstudio's commands do not pass theirs on."""
-    words = [part for word in sys.argv for part in (word.split("=", 1) if word.startswith("--") else [word])]
-    return next((value for name, value in pairwise(words) if name.replace("_", "-") == flag), None)
+def _made(folder: Path) -> bool:
+    """Of two runs that start in the same second, only one gets the folder."""
+    with suppress(FileExistsError):
+        folder.mkdir(parents=True)
+        return True
+    return False
+
+
+def _lock(folder: Path) -> None:
+    """Until this process ends, however it ends."""
+    folder.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(folder / ".lock", is_singleton=True)
+    try:
+        lock.acquire(blocking=False)
+    except Timeout:
+        raise DataError(f"{folder} is being trained by another process. Choose another --timestamp.") from None
+    _held_locks.append(lock)

@@ -3,10 +3,12 @@
 import logging
 import signal
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import torch
 from nerfstudio.engine.optimizers import Optimizers
 from nerfstudio.engine.trainer import Trainer
 from nerfstudio.utils import writer
@@ -14,15 +16,22 @@ from nerfstudio.utils.misc import step_check
 from nerfstudio.utils.writer import EventName
 
 from nerfdets_ns.fit import Fitter
-from nerfdets_ns.formats.weights import RUN_WEIGHTS, read_checkpoint
-from nerfdets_ns.host.checkpoints import checkpoint_path, optimizer_path, write_checkpoint
+from nerfdets_ns.formats.files import atomic_path
+from nerfdets_ns.formats.runs import CONFIG_FILE
+from nerfdets_ns.formats.weights import RUN_WEIGHTS
+from nerfdets_ns.host import best
+from nerfdets_ns.host.checkpoints import checkpoint_path, optimizer_path, read_state, write_checkpoint
 from nerfdets_ns.host.pipeline import HostedPipeline
-from nerfdets_ns.messages import DataError, explained_errors
+from nerfdets_ns.host.stopping import StopSignals
+from nerfdets_ns.messages import DataError, TeamBrokenError, explained_errors
+from nerfdets_ns.ops.team import Team
 
 if TYPE_CHECKING:
     from nerfdets_ns.host.run_config import RunConfig
 
 log = logging.getLogger(__name__)
+KEPT_CHECKPOINTS = 2
+"""The older one stands in if the newer is damaged."""
 
 
 class RunTrainer(Trainer):
@@ -38,55 +47,70 @@ class RunTrainer(Trainer):
 
     def setup_optimizers(self) -> Optimizers:
         assert self.config.max_num_iterations is not None
-        self.fitter = Fitter(self.pipeline.get_network(), self.config.recipe, self.config.max_num_iterations)
+        self.team, self.best = Team.launched(), None
+        self.fitter = Fitter(self.pipeline.get_network(), self.config.recipe, self.config.max_num_iterations, self.team)
         return Optimizers({}, {})
 
     def _load_checkpoint(self) -> None:
-        self.finished_steps = self.saved_steps = 0
+        """The first process prepares the weights, so the machines need not share the run's folder."""
+        state, moments = self.team.from_first(self._starting_state)
+        self.pipeline.load_state_dict(state["pipeline"])
+        self.fitter.resume(moments)
+        self.finished_steps, self.saved_steps = state["step"] + 1, 0
+
+    def _starting_state(self) -> tuple[dict[str, Any], dict[str, Any]]:
         if (path := self.config.load_checkpoint) is None:
             self.pipeline.start_afresh(self.config.machine.seed)
-            return
-        state = read_checkpoint(path)
+            return {"step": -1, "pipeline": {key: value.cpu() for key, value in self.pipeline.state_dict().items()}}, {}
+        state = read_state(path)
         if state.get("classes") != self.pipeline.classes:
             raise DataError(
                 f"{path} is of another method, or of other classes. Resume with the run's own method and data."
             )
-        self.pipeline.load_pipeline(state["pipeline"], state["step"])
+        log.info("Resuming from %s, with %d of %d steps done.", path, state["step"] + 1, self.fitter.steps)
+        self.best = best.inherit_best(path.parent.parent, self.base_dir, state["step"] + 1, self._scored_scenes)
         if optimizer_path(path).exists():
-            self.fitter.resume(read_checkpoint(optimizer_path(path))["moments"])
-        else:
-            log.warning("%s is missing, so the optimiser starts afresh.", optimizer_path(path))
-        self.finished_steps = state["step"] + 1
-        log.info("Resuming from %s, with %d of %d steps done.", path, self.finished_steps, self.fitter.steps)
+            return state, read_state(optimizer_path(path))["moments"]
+        log.warning("%s is missing, so the optimiser starts afresh.", optimizer_path(path))
+        return state, {}
 
     @explained_errors()
     def train(self) -> None:
         self._init_viewer_state()
-        stop = _StopSignals()
+        stop = StopSignals()
         try:
             with stop.installed():
                 self._take_steps(stop)
-        except KeyboardInterrupt:
+        except (KeyboardInterrupt, TeamBrokenError):
+            if not stop.received:
+                raise
             log.info("Stopped. Resume with: ns-train %s --load-config %s", self.config.method_name, self._config_file)
             raise SystemExit(128 + stop.received) from None
         self.training_state = "completed"
         log.info("Done. Score the run with: ns-eval --load-config %s", self._config_file)
-        if not self.config.viewer.quit_on_train_completion:
+        if not self.config.viewer.quit_on_train_completion and self.team.is_first:
             self._train_complete_viewer()
 
     def save_checkpoint(self, step: int) -> None:
-        state = {"step": step, "pipeline": self.pipeline.state_dict(), "classes": self.pipeline.classes}
-        keep_older = not self.config.save_only_latest_checkpoint
-        path = checkpoint_path(self.checkpoint_dir, step)
-        write_checkpoint(path, state, {"moments": self.fitter.moments()}, keep_older=keep_older)
-        self.pipeline.save_weights(self.base_dir / RUN_WEIGHTS)
+        if self.team.is_first:
+            kept = KEPT_CHECKPOINTS if self.config.save_only_latest_checkpoint else None
+            self._save(self.base_dir, step, {"moments": self.fitter.moments()}, kept)
         self.saved_steps = step + 1
 
-    @property
-    def _config_file(self) -> str:
-        return str(self.base_dir / "config.yml")
+    def _save(self, run: Path, step: int, optimizer: dict[str, Any] | None, kept: int | None) -> None:
+        state = {"step": step, "pipeline": self.pipeline.state_dict(), "classes": self.pipeline.classes}
+        write_checkpoint(checkpoint_path(run / self.config.relative_model_dir, step), state, optimizer, kept=kept)
+        self.pipeline.save_weights(run / RUN_WEIGHTS)
 
-    def _take_steps(self, stop: "_StopSignals") -> None:
+    @property
+    def _config_file(self) -> Path:
+        return self.base_dir / CONFIG_FILE
+
+    @property
+    def _scored_scenes(self) -> list[str]:
+        return [entry.id for entry in self.pipeline.datamanager.eval_entries]
+
+    def _take_steps(self, stop: StopSignals) -> None:
         steps = range(self.finished_steps, self.fitter.steps)
         batches = self.pipeline.training_batches(self.config.machine.seed, steps)
         self._said_no_depth = False
@@ -104,25 +128,44 @@ class RunTrainer(Trainer):
                 self._log(step, losses, time.monotonic() - start)
                 self._update_viewer_state(step)
                 self.pipeline.panel.refresh_if_watched()
-                with self.train_lock, _survived():
-                    self.eval_iteration(step)
-                writer.write_out_storage()
+                self._evaluate(lambda interval, step=step: step_check(step, interval), stop)
                 start = time.monotonic()
         finally:
             if self.finished_steps > self.saved_steps:
                 with stop.deferred():
                     self.save_checkpoint(self.finished_steps - 1)
         if steps and self.config.steps_per_eval_all_images > 0 and self.config.vis != "viewer":
-            self._log_final_evaluation()
+            log.info("Training is finished and saved. Scoring it for the log, which Ctrl-C skips.")
+            self._evaluate(lambda interval: interval > 0, stop)
 
-    def _log_final_evaluation(self) -> None:
-        log.info("Training is finished and saved. Scoring it for the log, which Ctrl-C skips.")
-        with self.train_lock, _survived():
-            for name, picture in self.pipeline.get_eval_image_metrics_and_images(self.step)[1].items():
-                writer.put_image(f"Eval Images/{name}", picture, self.step)
-            scores = self.pipeline.get_average_eval_image_metrics(self.step)
-            writer.put_dict("Eval Images Metrics Dict (all images)", scores, self.step)
+    def _evaluate(self, is_due: Callable[[int], bool], stop: StopSignals) -> None:
+        """The whole team scores, whatever becomes of the first process's losses and pictures."""
+        config, pipeline, step = self.config, self.pipeline, self.step
+        with self.train_lock, torch.no_grad():
+            if self.team.is_first and config.vis != "viewer":
+                with _survived():
+                    if is_due(config.steps_per_eval_batch):
+                        losses = pipeline.eval_losses()
+                        writer.put_scalar("Eval Loss", sum(losses.values()), step)
+                        writer.put_dict("Eval Loss Dict", losses, step)
+                    if is_due(config.steps_per_eval_image):
+                        for name, picture in pipeline.eval().shown_pictures().items():
+                            writer.put_image(f"Eval Images/{name}", picture, step)
+            if config.vis != "viewer" and is_due(config.steps_per_eval_all_images):
+                with _survived():
+                    scores = pipeline.get_average_eval_image_metrics(step)
+                    writer.put_dict("Eval Images Metrics Dict (all images)", scores, step)
+                    with stop.deferred():
+                        self._keep_if_best(scores.get(pipeline.main_score))
         writer.write_out_storage()
+
+    def _keep_if_best(self, score: float | None) -> None:
+        if self.team.is_first and score is not None and (self.best is None or score >= self.best.score):
+            folder, self.best = self.base_dir / best.FOLDER, best.Best(self.step, score, self._scored_scenes)
+            with atomic_path(folder / CONFIG_FILE) as partial:
+                partial.write_bytes(self._config_file.read_bytes())
+            self._save(folder, self.step, optimizer=None, kept=1)
+            self.best.write(self.base_dir)
 
     def _log(self, step: int, losses: dict[str, float], seconds: float) -> None:
         total = sum(losses.values())
@@ -145,39 +188,3 @@ def _survived() -> Iterator[None]:
         yield
     except DataError as error:
         log.warning("This evaluation was skipped. %s", error)
-
-
-class _StopSignals:
-    """Turns Ctrl-C and SIGTERM into a KeyboardInterrupt that never falls within an update or a save."""
-
-    def __init__(self) -> None:
-        self.received, self._deferring = 0, False
-
-    @contextmanager
-    def installed(self) -> Iterator[None]:
-        before = {number: signal.signal(number, self._handle) for number in (signal.SIGINT, signal.SIGTERM)}
-        try:
-            yield
-        finally:
-            for number, handler in before.items():
-                signal.signal(number, handler)
-
-    @contextmanager
-    def deferred(self) -> Iterator[None]:
-        self._deferring, already_received = True, self.received
-        try:
-            yield
-        finally:
-            self._deferring = False
-        if self.received and not already_received:
-            raise KeyboardInterrupt
-
-    def _handle(self, number: int, _: object) -> None:
-        if self.received:
-            return
-        self.received = number
-        if hasattr(signal, "SIGCHLD"):  # The loader's workers may get the signal too, and torch would raise for them.
-            signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-        log.info("Stopping. The run is saved first.")
-        if not self._deferring:
-            raise KeyboardInterrupt

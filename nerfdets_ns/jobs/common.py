@@ -15,6 +15,7 @@ from nerfdets_ns.formats.images import write_image
 from nerfdets_ns.geometry.boxes import Boxes
 from nerfdets_ns.messages import DataError
 from nerfdets_ns.ops.precision import Precision, set_precision
+from nerfdets_ns.ops.team import Team, take_own_gpu
 from nerfdets_ns.scene import Room
 from nerfdets_ns.viz.display import annotated
 
@@ -43,7 +44,7 @@ def choose_scenes(dataset: Dataset[AnyEntry], split: SplitChoice | None) -> list
 def with_progress(items: Iterable[Item], description: str, total: int) -> Iterator[Item]:
     """Standard output stays free for results."""
     columns = (*Progress.get_default_columns(), MofNCompleteColumn())
-    with Progress(*columns, console=_CONSOLE, redirect_stdout=False) as progress:
+    with Progress(*columns, console=_CONSOLE, redirect_stdout=False, disable=not Team.launched().is_first) as progress:
         yield from progress.track(items, total, description=description)
 
 
@@ -55,25 +56,35 @@ def write_frames(folder: Path, room: Room, boxes: Boxes, classes: tuple[str, ...
 
 
 def prepared(network: Network, device: str | None, precision: Precision) -> Network:
+    take_own_gpu()
     try:
         network.to(device or ("cuda" if torch.cuda.is_available() else "cpu"))
+    except torch.OutOfMemoryError:
+        raise
     except (RuntimeError, AssertionError) as error:
         raise DataError(f"The device {device!r} cannot be used here. Try cpu, or leave it out.") from error
     set_precision(network, precision)
     return network
 
 
-def each_scene(
-    entries: Sequence[AnyEntry], description: str, run: Callable[[AnyEntry], Path], out: Path
-) -> dict[str, Path]:
-    """What `run` wrote for each. A scene that cannot be read does not stop the others: the error comes at the end."""
-    written, failures = {}, []
+def own_scenes(entries: Sequence[AnyEntry]) -> Sequence[AnyEntry]:
+    """Under torchrun, each process takes a share. They exchange nothing."""
+    own = (team := Team.launched()).share(entries)
+    if team.size > 1:
+        log.info("Process %d of %d takes %d of the scenes.", team.rank + 1, team.size, len(own))
+    return own
+
+
+def each_scene(entries: Sequence[AnyEntry], description: str, run: Callable[[AnyEntry], bool], out: Path) -> None:
+    """`run` says whether it had anything to do. A scene that cannot be read does not stop the others."""
+    worked, failures = [], []
     for entry in with_progress(entries, description, len(entries)):
         try:
-            written[entry.id] = run(entry)
+            worked.append(run(entry))
         except DataError as error:
             failures.append(f"{entry.id}: {error}")
-    log.info("Wrote the results of %d of %d scenes to %s.", len(written), len(entries), out)
+    log.info("Wrote the results of %d of %d scenes to %s.", sum(worked), len(entries), out)
+    if not all(worked):
+        log.info("%d were there already, from the same data, weights and settings.", worked.count(False))
     if failures:
         raise DataError("\n".join([f"{len(failures)} of {len(entries)} scenes could not be read.", *failures]))
-    return written

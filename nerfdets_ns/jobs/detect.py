@@ -12,7 +12,7 @@ from nerfdets_ns.data.sight import warn_of_unseen_boxes
 from nerfdets_ns.dataset import RoomEntry, SplitChoice
 from nerfdets_ns.detection.cloud import point_cloud
 from nerfdets_ns.detection.detector import SCORING_MIN_SCORE, Detector
-from nerfdets_ns.detection.storage import AnyDetector, load_detector
+from nerfdets_ns.detection.storage import SHIPPED_WEIGHTS, AnyDetector, load_detector
 from nerfdets_ns.detection.viewing import Viewing, in_metres
 from nerfdets_ns.formats.aliases import as_classes_of
 from nerfdets_ns.formats.box_tables import TABLE_FILE, write_box_table
@@ -23,9 +23,11 @@ from nerfdets_ns.formats.images import write_image
 from nerfdets_ns.formats.layouts import open_scenes
 from nerfdets_ns.formats.runs import RunFrame, read_run_frame
 from nerfdets_ns.formats.up import parse_up
+from nerfdets_ns.formats.weights import find_weights
 from nerfdets_ns.geometry.boxes import Boxes, moved
 from nerfdets_ns.geometry.similarity import Vector
-from nerfdets_ns.jobs.common import Precision, choose_scenes, each_scene, prepared, write_frames
+from nerfdets_ns.jobs.common import Precision, choose_scenes, each_scene, own_scenes, prepared, write_frames
+from nerfdets_ns.jobs.receipts import Receipt
 from nerfdets_ns.jobs.view import view_rooms
 from nerfdets_ns.messages import DataError
 from nerfdets_ns.scene import Room, Views, checked_scale
@@ -54,8 +56,8 @@ def detect(
     Without `weights`, it uses the shipped ones. Without `min_score`, the file keeps weak boxes too, for scoring, and
     the pictures show the confident ones. `up` and `scale`, in metres a unit, override what is found for the data.
     `crop_for` names a run of another Nerfstudio method, for which each box then gets `ns-export`'s crop arguments.
-    A scene that cannot be read does not stop the others: the error comes at the end. `view` then serves the results
-    in the browser until it is interrupted.
+    Scenes that are done already are skipped. One that cannot be read does not stop the others: the error comes at the
+    end. `view` then serves the results in the browser until it is interrupted.
     """
     up = parse_up(up) if isinstance(up, str) else up
     scale = None if scale is None else checked_scale(scale, "--scale")
@@ -63,11 +65,16 @@ def detect(
     for entry in entries:
         require_no_labels_in(Path(out) / entry.id, entry)
     stock_run = None if crop_for is None else read_run_frame(Path(crop_for), entries)
+    entries, weights = own_scenes(entries), find_weights(Path(weights or SHIPPED_WEIGHTS))
     detector = prepared(load_detector(weights), device, precision)
+    settings = min_score, up, scale, crop_for, detector.device.type, precision
     placed: dict[str, Room] = {}
     displays: dict[str, Display] = {}
 
-    def run(entry: RoomEntry) -> Path:
+    def run(entry: RoomEntry) -> bool:
+        receipt = Receipt.of(Path(out) / entry.id, (*entry.sources, weights), settings)
+        if not (view or stock_run) and receipt.holds():
+            return False
         viewing = in_metres(entry.open(), up=up, scale=scale, device=detector.device)
         room = viewing.room
         for problem in (*room.problems, *_outside_the_grid(room, detector)):
@@ -77,14 +84,16 @@ def detect(
         if view:
             # The photos would take ten times the memory of the rest, and are soon read again.
             placed[room.id], displays[room.id] = room, replace(display, views=display.views[[0]])
-        return write_results(Path(out) / room.id, room, display, stock_run)
+        with receipt.written():
+            write_results(receipt.folder, room, display, stock_run)
+        return True
 
-    written = each_scene(entries, "Detecting", run, Path(out))
+    each_scene(entries, "Detecting", run, Path(out))
     if view:
         as_placed = [replace(entry, open=partial(placed.__getitem__, entry.id)) for entry in entries]
         shown = detector.confident_score if min_score is None else min_score
         view_rooms(as_placed, lambda room: displays[room.id].with_thumbnails_of(room), Path(out), min_score=shown)
-    return written
+    return {entry.id: Path(out) / entry.id / BOXES_FILE for entry in entries}
 
 
 @torch.no_grad()

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from filelock import FileLock
 
 from nerfdets_ns.data.objects import DEFAULT_VIEWS, by_area, shrunk
 from nerfdets_ns.dataset import ObjectEntry, SplitChoice
@@ -28,8 +29,10 @@ from nerfdets_ns.formats.reconstructions import (
     write_view_names,
 )
 from nerfdets_ns.formats.splats import Splats, read_splats, write_splats
+from nerfdets_ns.formats.weights import find_weights
 from nerfdets_ns.geometry.cameras import Cameras
-from nerfdets_ns.jobs.common import Precision, choose_scenes, each_scene, prepared, with_progress
+from nerfdets_ns.jobs.common import Precision, choose_scenes, each_scene, own_scenes, prepared, with_progress
+from nerfdets_ns.jobs.receipts import Receipt
 from nerfdets_ns.messages import DataError
 from nerfdets_ns.metrics.images import SCORED_SIDE
 from nerfdets_ns.metrics.surfaces import surface_points
@@ -37,7 +40,7 @@ from nerfdets_ns.scene import Object, Views
 from nerfdets_ns.sparse.config import FineTuneMode, FineTuning
 from nerfdets_ns.sparse.images import render_rgba, render_views, surrounding_cameras, turntable_cameras
 from nerfdets_ns.sparse.reconstruction import Reconstruction, reconstruct_object
-from nerfdets_ns.sparse.storage import AnyNetwork, load_network
+from nerfdets_ns.sparse.storage import SHIPPED_WEIGHTS, AnyNetwork, load_network
 
 log = logging.getLogger(__name__)
 SUBMISSION_FILE = "submission.zip"
@@ -70,7 +73,8 @@ def reconstruct(
     `data` is OmniObject3D, or captures of objects that may lie anywhere. Without `weights`, the shipped ones run.
 
     Each object is fine-tuned afresh for `fine_tune` steps, on its input views alone. `mesh_resolution` and
-    `skip_empty` default to the weights' own settings. An object that cannot be read does not stop the others.
+    `skip_empty` default to the weights' own settings. Objects that are done already are skipped, and one that cannot
+    be read does not stop the others.
 
     With `dataset`, `out/<object id>/dataset/` gets renders from all round, for any Nerfstudio method to train on.
     """
@@ -78,35 +82,41 @@ def reconstruct(
     for entry in entries:
         if entry.folder.resolve() in ((out / entry.id).resolve(), *(out / entry.id).resolve().parents):
             raise DataError(f"{out / entry.id} lies in an object's own data. Choose another folder for --out.")
+    entries, weights = own_scenes(entries), find_weights(Path(weights or SHIPPED_WEIGHTS))
     network = prepared(load_network(weights), device, precision)
     changes = {"mesh_resolution": mesh_resolution, "skip_empty": skip_empty}
     network.config = replace(network.config, **{name: value for name, value in changes.items() if value is not None})
     tuning, submitted = FineTuning(fine_tune, fine_tune_mode), []
 
-    def run(entry: ObjectEntry) -> Path:
-        obj = entry.open()
-        for problem in obj.problems:
-            log.warning("%s: %s", obj.id, problem)
-        result = reconstruct_object(
-            network, obj, views, tuning, lambda steps: with_progress(steps, "Fine-tuning", fine_tune)
-        )
-        turntable = turntable_cameras(turntable_frames, turntable_size or network.affordable_side)
-        write_reconstruction(out / obj.id, result, turntable, refine_splats=refine_splats)
-        if dataset:
-            cameras = surrounding_cameras(dataset_views, dataset_size or network.affordable_side)
-            _write_dataset(out / obj.id / "dataset", result, cameras)
+    turntable = turntable_cameras(turntable_frames, turntable_size or network.affordable_side)
+    around = surrounding_cameras(dataset_views, dataset_size or network.affordable_side) if dataset else None
+    sizes = turntable_frames, turntable_size, around and (dataset_views, dataset_size)
+    settings = views, tuning, sizes, network.config, refine_splats, network.device.type, precision
+
+    def run(entry: ObjectEntry) -> bool:
+        obj, receipt = entry.open(), Receipt.of(out / entry.id, (entry.folder, weights), settings)
+        if wanted := not receipt.holds():
+            for problem in obj.problems:
+                log.warning("%s: %s", obj.id, problem)
+            result = reconstruct_object(
+                network, obj, views, tuning, lambda steps: with_progress(steps, "Fine-tuning", fine_tune)
+            )
+            with receipt.written():
+                write_reconstruction(receipt.folder, result, turntable, refine_splats=refine_splats)
+                if around:
+                    _write_dataset(receipt.folder / "dataset", result, around)
         if obj.test_shots is not None:
             submitted.append(obj)
-        return out / obj.id
+        return wanted
 
     try:
-        written = each_scene(entries, "Reconstructing", run, out)
+        each_scene(entries, "Reconstructing", run, out)
     finally:
         if submitted:
             _write_submission(out, submitted)
     if view:
         view_objects(network, entries, out, views or DEFAULT_VIEWS, tuning)
-    return written
+    return {entry.id: out / entry.id for entry in entries}
 
 
 def write_reconstruction(folder: Path, result: Reconstruction, turntable: Cameras, *, refine_splats: bool) -> None:
@@ -168,6 +178,7 @@ def _write_dataset(folder: Path, result: Reconstruction, cameras: Cameras) -> No
 def _write_submission(out: Path, objects: Sequence[Object]) -> None:
     """The challenge takes images of at most 400 pixels, and points in place of the mesh. Earlier objects stay."""
     with (
+        FileLock(out / f".{SUBMISSION_FILE}.lock"),  # Other processes add their objects.
         atomic_path(out / SUBMISSION_FILE) as partial,
         zipfile.ZipFile(partial, "w") as archive,
         tempfile.TemporaryDirectory() as scratch,

@@ -13,6 +13,7 @@ from torch.utils.checkpoint import checkpoint
 
 from nerfdets_ns.ops.conv import conv2d
 from nerfdets_ns.ops.hub import hub_weights
+from nerfdets_ns.ops.team import ALONE, Team
 
 ResNetName = Literal["resnet18", "resnet34", "resnet50", "resnet101"]
 MEAN_RGB = (0.485, 0.456, 0.406)
@@ -26,6 +27,24 @@ def normalize(colors: Float[Tensor, "*batch 3"]) -> Float[Tensor, "*batch 3"]:
     return (colors - colors.new_tensor(MEAN_RGB)) / colors.new_tensor(STD_RGB)
 
 
+class TeamNorm(nn.BatchNorm2d):
+    """Its statistics are over the team's images, of which each process has as many. PyTorch's own needs CUDA."""
+
+    team = ALONE
+
+    def forward(self, input: Float[Tensor, "view channel height width"]) -> Tensor:
+        if self.team.size == 1 or not self.training:
+            return super().forward(input)
+        assert self.running_mean is not None and self.running_var is not None and self.momentum is not None
+        mean = self.team.mean(input.mean((0, 2, 3)))
+        centred, count = input - mean[:, None, None], self.team.size * input[:, 0].numel()
+        variance = self.team.mean(centred.square().mean((0, 2, 3)))
+        self.running_mean.lerp_(mean.detach(), self.momentum)
+        self.running_var.lerp_(variance.detach() * count / (count - 1), self.momentum)
+        self.get_buffer("num_batches_tracked").add_(1)
+        return self.bias[:, None, None].addcmul(centred, (self.weight * (variance + self.eps).rsqrt())[:, None, None])
+
+
 class ResNet(nn.Module):
     """The stem and the first `stages` stages, under torchvision's names."""
 
@@ -33,7 +52,7 @@ class ResNet(nn.Module):
         import torchvision  # It takes as long to import as torch does.
 
         super().__init__()
-        whole = torchvision.models.get_model(name, zero_init_residual=True)
+        whole = torchvision.models.get_model(name, zero_init_residual=True, norm_layer=TeamNorm)
         self.name = name
         self.conv1: nn.Conv2d = whole.get_submodule("conv1")  # pyright: ignore[reportAttributeAccessIssue]
         self.bn1 = whole.get_submodule("bn1")
@@ -42,8 +61,13 @@ class ResNet(nn.Module):
             self.add_module(f"layer{number}", stage)
         self.widths = [(64 if name in ("resnet18", "resnet34") else 256) * 2**index for index in range(stages)]
 
-    def forward(self, images: Float[Tensor, "view 3 height width"], *, first_pool: bool = True) -> list[Tensor]:
+    def forward(
+        self, images: Float[Tensor, "view 3 height width"], *, first_pool: bool = True, team: Team = ALONE
+    ) -> list[Tensor]:
         """The maps of the stem and of each stage."""
+        for norm in self.modules():
+            if isinstance(norm, TeamNorm):
+                norm.team = team
         maps = [self.bn1(self.conv1(images)).relu_()]
         x = F.max_pool2d(maps[0], 3, stride=2, padding=1) if first_pool else maps[0]
         return maps + [x := stage(x) for stage in self.stages]

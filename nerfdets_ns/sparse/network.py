@@ -15,6 +15,7 @@ from nerfdets_ns.geometry.cameras import Cameras, Rays, project_by
 from nerfdets_ns.ops.encoding import annealing_weights, encoded_width, positional_encoding
 from nerfdets_ns.ops.lookup import FeatureMaps, lookup
 from nerfdets_ns.ops.resnet import ResNet
+from nerfdets_ns.ops.team import ALONE, Team
 from nerfdets_ns.scene import Views
 from nerfdets_ns.sparse.config import SparseConfig
 from nerfdets_ns.sparse.depths import Depths
@@ -153,12 +154,13 @@ class PixelNeRF(nn.Module):
         if batch.progress is not None:
             share = min(1.0, batch.progress / self.config.annealing) if self.config.annealing > 0 else 1.0
             self.open_octaves.clamp_(min=self.config.octaves * share)  # Lengthening a run closes no octave again.
-        return self.losses(self._encode_together(batch.inputs), batch.targets, batch.seed)
+        return self.losses(self._encode_together(batch.inputs, batch.team), batch.targets, batch.seed)
 
     def losses(self, objects: Sequence[Encoded], targets: Sequence[ObjectTargets], seed: int) -> dict[str, Tensor]:
         """Colour and, where it is known, depth (equation 2), for both passes. Each is a mean over the objects."""
-        generator, losses = torch.Generator().manual_seed(seed), {}
-        for encoded, truth in zip(objects, targets, strict=True):
+        losses = {}
+        for own_seed, (encoded, truth) in enumerate(zip(objects, targets, strict=True), seed):
+            generator = torch.Generator().manual_seed(own_seed)
             rays, lengths = truth.rays.normalized()
             renderings = self.render(rays, encoded, Depths.along(rays, self.config, generator))
             for name, rendering in zip(PASSES, renderings, strict=True):
@@ -169,15 +171,15 @@ class PixelNeRF(nn.Module):
                 losses |= {key: losses.get(key, 0) + loss / len(objects) for key, loss in own.items()}
         return losses
 
-    def _levels(self, images: Tensor) -> list[Tensor]:
-        return self.backbone(encoder_input(images), first_pool=self.config.first_pool)
+    def _levels(self, images: Tensor, team: Team = ALONE) -> list[Tensor]:
+        return self.backbone(encoder_input(images), first_pool=self.config.first_pool, team=team)
 
-    def _encode_together(self, inputs: Sequence[Views]) -> list[Encoded]:
-        """BatchNorm's statistics are over all the step's images, provided that they have one size."""
-        if len({views.images.shape[1:] for views in inputs}) > 1:
+    def _encode_together(self, inputs: Sequence[Views], team: Team) -> list[Encoded]:
+        """BatchNorm's statistics are over all the step's images, provided that every object has as many of one size."""
+        if len(set().union(*team.gathered({views.images.shape for views in inputs}))) > 1:
             return [self.encode(views, fold=False) for views in inputs]
-        counts = [len(views) for views in inputs]
-        levels = [level.split(counts) for level in self._levels(torch.cat([views.images for views in inputs]))]
+        images = torch.cat([views.images for views in inputs])
+        levels = [level.chunk(len(inputs)) for level in self._levels(images, team)]
         return [self._encoded(views, own, fold=False) for views, *own in zip(inputs, *levels, strict=True)]
 
     def _encoded(self, views: Views, levels: Sequence[Tensor], fold: bool) -> Encoded:

@@ -48,9 +48,9 @@ class CategoryBatches:
         return math.ceil(self.epochs * len(self.entries) / IMAGES_PER_STEP) if len(self.categories) > 1 else 0
 
     def __getitem__(self, step: int) -> Labelled:
-        random, categories = np.random.default_rng([self.seed, 2, step]), self.categories
+        categories = self.categories
 
-        def draw(entry: ObjectEntry) -> tuple[Tensor, int]:
+        def draw(entry: ObjectEntry, random: np.random.Generator) -> tuple[Tensor, int]:
             obj = entry.open()
             view = int(random.integers(len(obj.shots.names)))
             return load_shots(obj, obj.shots, [view], self.image_side, depth=False).images, categories.index(

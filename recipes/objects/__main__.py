@@ -63,7 +63,9 @@ def main(
         for rendered in islice(fresh, made_before(step) - pool.count):
             pool.add(rendered)
         batch = pool.batch(step, steps, objects_per_step, FAST.sampling.rays)
-        parts = [replace(batch, inputs=batch.inputs[n::passes], targets=batch.targets[n::passes]) for n in range(passes)]
+        parts = [
+            replace(batch, inputs=batch.inputs[n::passes], targets=batch.targets[n::passes]) for n in range(passes)
+        ]
         losses = fitter.step(step, parts)
         with (work / "losses.jsonl").open("a") as log:
             print(json.dumps({"step": step, **losses}), file=log)

@@ -1,13 +1,22 @@
 """However a file is damaged, reading gives a sound result or a DataError."""
 
 import json
+import struct
+import zlib
 from contextlib import suppress
+from pathlib import Path
 
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from nerfdets_ns.formats.boxes import read_boxes
+from nerfdets_ns.formats.images import decode_color
+from nerfdets_ns.formats.sens import read_sens
+from nerfdets_ns.formats.weights import read_weights, write_weights
 from nerfdets_ns.jobs.check import check
+from nerfdets_ns.jobs.export import export
 from nerfdets_ns.messages import DataError
 from tests.formats import writers as w
 
@@ -89,3 +98,31 @@ def test_unexpected_infos_never_crash(tmp_path, schema):
         assert_sound_or_refused(tmp_path)
 
     damage()
+
+
+@pytest.mark.parametrize(
+    "source", sorted(Path(__file__).with_name("version_1").glob("*.safetensors")), ids=lambda path: path.stem
+)
+def test_unexpected_weights_headers_never_crash(tmp_path, source):
+    stored, path = read_weights(source), tmp_path / "damaged.safetensors"
+
+    def export_with(description):
+        write_weights(path, stored.tensors, description if isinstance(description, dict) else {})
+        with suppress(DataError):
+            export(path, tmp_path / "exported.safetensors")
+
+    export_with(stored.description | {"architecture": {"\ud800": 1}})
+    quickly(given(st.data())(lambda data: export_with(with_one_value_replaced(stored.description, data))))()
+
+
+def test_input_past_the_limits_is_refused(tmp_path):
+    box = {"label": "chair", "center": [0, 0, 0], "size": [1, 1, 1]}
+    for boxes, message in ([box] * 100_001, "limit is 100,000"), ([box | {"yaw": -4e44}], "beyond 1e"):
+        with pytest.raises(DataError, match=message):
+            read_boxes(w.put(tmp_path / "boxes.json", json.dumps({"boxes": boxes})))
+    with pytest.raises(DataError, match="limit is 200,000"):
+        read_sens(w.put(tmp_path / "a.sens", w.sens_header(w.INTRINSICS, (8, 8, 8, 8), 2**40)))
+    small = w.encoded(np.zeros((1, 1, 3), np.uint8), ".png")
+    header = b"IHDR" + struct.pack(">II", 30_000, 30_000) + small[24:29]
+    with pytest.raises(DataError, match="megapixels"):
+        decode_color(small[:12] + header + struct.pack(">I", zlib.crc32(header)) + small[33:], "huge.png")

@@ -46,4 +46,4 @@ def in_process(module, arguments):
 
 
 def newest_run(out):
-    return max(out.rglob("config.yml"), key=lambda path: path.stat().st_mtime_ns).parent
+    return max(out.glob("*/*/*/config.yml"), key=lambda path: path.stat().st_mtime_ns).parent

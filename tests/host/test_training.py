@@ -27,7 +27,7 @@ def evaluate(run, output, *more):
 
 
 def steps_saved(run):
-    return [int(path.stem.removeprefix("step-")) for path in (run / "nerfstudio_models").iterdir()]
+    return sorted(int(path.stem.removeprefix("step-")) for path in (run / "nerfstudio_models").iterdir())
 
 
 def test_ns_eval_gives_the_scores_of_detect_and_score(run, rooms, tmp_path):
@@ -57,12 +57,12 @@ def test_a_stopped_run_resumes_to_the_weights_of_an_unbroken_one(stop, run, room
     messages = process.communicate(timeout=120)[1]
     assert process.returncode == 128 + stop and "Resume with" in messages and "Traceback" not in messages, messages
     stopped = newest_run(tmp_path)
-    (step,) = steps_saved(stopped)
-    assert step < STEPS - 1
+    saved = steps_saved(stopped)
+    assert len(saved) <= 2 and saved[-1] < STEPS - 1
 
     in_process("train", ["nerfdets-tiny", "--load-config", stopped / "config.yml"])
     resumed = newest_run(tmp_path)
-    assert (steps_saved(stopped), steps_saved(resumed)) == ([step], [STEPS - 1])
+    assert (steps_saved(stopped), steps_saved(resumed)[-1]) == (saved, STEPS - 1)
     assert_close(*(load_file(folder / "weights.safetensors") for folder in (resumed, run)), atol=0, rtol=0)
 
 
@@ -96,7 +96,7 @@ def test_a_save_that_fails_leaves_the_last_checkpoint(run, tmp_path, monkeypatch
     copy = shutil.copytree(run, tmp_path / "copy")
     monkeypatch.setattr(torch, "save", save_half)
     with pytest.raises(DataError, match="Free some space"):
-        write_checkpoint(copy / "nerfstudio_models/step-000000099.ckpt", {"step": 99}, {}, keep_older=False)
+        write_checkpoint(copy / "nerfstudio_models/step-000000099.ckpt", {"step": 99}, {}, kept=1)
     assert steps_saved(copy) == [STEPS - 1] and (copy / f"optimizer/step-{STEPS - 1:09d}.ckpt").exists()
 
 
@@ -110,7 +110,7 @@ def test_nothing_overwrites_a_run(run, rooms):
     [
         (["arkitscenes-data"], "Expected ARKitScenes"),
         (["captures-data", "--train-split", "test"], "has no test scenes"),
-        (["--machine.num-devices", 2], "one device"),
+        (["--machine.num-machines", 2], "dist-url"),
         (["--load-dir", "nowhere"], "holds no checkpoint"),
     ],
 )

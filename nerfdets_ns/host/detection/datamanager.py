@@ -1,6 +1,7 @@
 """The data manager of rooms."""
 
-from collections.abc import Iterator
+import logging
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -12,7 +13,7 @@ from jaxtyping import Float
 from torch import Tensor
 
 from nerfdets_ns.data.batches import RoomBatches
-from nerfdets_ns.data.cache import FrameCache, default_cache_folder, require_free_space
+from nerfdets_ns.data.cache import FrameCache, default_cache_folder, require_free_space, stored_bytes
 from nerfdets_ns.data.examples import Sampling, draw_example
 from nerfdets_ns.data.workers import in_workers
 from nerfdets_ns.dataparsers import rooms
@@ -26,6 +27,8 @@ from nerfdets_ns.jobs.common import with_progress
 from nerfdets_ns.messages import DataError
 from nerfdets_ns.ops.dinov2 import patch_features
 from nerfdets_ns.scene import Example, Room, Views
+
+log = logging.getLogger(__name__)
 
 if TYPE_CHECKING:
     DataParserChoice = rooms.RoomsDataParserConfig
@@ -66,13 +69,18 @@ class RoomsDataManager(ScenesDataManager[RoomEntry]):
         entries = self.dataparser.training_entries()
         self.announce_training(len(entries))
         needed = self.train_cache.bytes_to_come(entries) + self.eval_cache.bytes_to_come(self.eval_entries)
-        require_free_space(self.train_cache.folder, needed)
-        batches = RoomBatches(entries, self.train_cache, self.classes, self.sampling, seed)
+        require_free_space(folder := self.train_cache.folder, needed)
+        gigabytes = (stored_bytes(folder) + needed) / 1e9
+        log.info("The frame cache, %s, will hold about %.1f GB. Delete it when no run uses it.", folder, gigabytes)
+        batches = RoomBatches(entries, self.train_cache, self.classes, self.sampling, seed, self.team)
         return in_workers(batches.__getitem__, steps, self.workers)
 
     def store_features(self, device: torch.device) -> None:
-        """The frozen backbone sees each training frame once."""
-        entries = self.dataparser.training_entries()
+        """The frozen backbone sees each training frame once. Each process starts elsewhere, and skips what is done."""
+        if not (entries := self.train_cache.without_features(self.dataparser.training_entries())):
+            return
+        start = len(entries) * self.team.rank // self.team.size
+        entries = entries[start:] + entries[:start]
         require_free_space(self.train_cache.folder, self.train_cache.bytes_to_come(entries, features=True))
         for entry in with_progress(entries, "Caching features", len(entries)):
             try:
@@ -90,11 +98,11 @@ class RoomsDataManager(ScenesDataManager[RoomEntry]):
             raise DataError(f"{self.dataset.path} has no depth maps to learn depth from. Start from trained weights.")
         return torch.cat([patch_features(few.images.to(device)).flatten(0, 2) for few in views])
 
-    def scoring_rooms(self) -> Iterator[tuple[Views, Boxes]]:
+    def scoring_rooms(self, entries: Sequence[RoomEntry]) -> Iterator[tuple[Views, Boxes]]:
         """A room that cannot be read is an error here, since leaving it out would change the score."""
-        require_free_space(self.eval_cache.folder, self.eval_cache.bytes_to_come(self.eval_entries))
-        load = partial(_scoring_room, self.eval_cache, self.eval_entries, self.classes)
-        return in_workers(load, range(len(self.eval_entries)), self.workers if len(self.eval_entries) > 1 else 0)
+        require_free_space(self.eval_cache.folder, self.eval_cache.bytes_to_come(entries))
+        load = partial(_scoring_room, self.eval_cache, entries, self.classes)
+        return in_workers(load, range(len(entries)), self.workers if len(entries) > 1 else 0)
 
     def eval_example(self) -> Example:
         room, sampling = self.eval_cache.room(self.eval_entries[0]), replace(self.sampling, flip=False, grid_jitter=0.0)
@@ -114,7 +122,7 @@ def _in_metres(room: Room) -> Room:
 
 
 def _scoring_room(
-    cache: FrameCache, entries: list[RoomEntry], classes: tuple[str, ...], index: int
+    cache: FrameCache, entries: Sequence[RoomEntry], classes: tuple[str, ...], index: int
 ) -> tuple[Views, Boxes]:
     room = cache.room(entries[index])
     return room.load_all(), room.require_boxes(classes)

@@ -12,12 +12,11 @@ from nerfstudio.utils.rich_utils import CONSOLE
 from torch import Tensor
 
 from nerfdets_ns.dataparsers.rooms import RoomsDataParser
-from nerfdets_ns.detection.evaluation import evaluate, hold_out
+from nerfdets_ns.detection.evaluation import RoomResult, evaluate_room, hold_out, pool_rooms
 from nerfdets_ns.detection.fast.detector import FastDetector
 from nerfdets_ns.detection.inheritance import inherit
 from nerfdets_ns.detection.storage import AnyDetector, load_detector, save_detector
 from nerfdets_ns.formats.weights import find_weights
-from nerfdets_ns.geometry.boxes import Boxes
 from nerfdets_ns.geometry.cameras import image_rays
 from nerfdets_ns.host.detection.datamanager import RoomsDataManager, RoomsDataManagerConfig
 from nerfdets_ns.host.detection.model import DetectionModel, DetectionModelConfig
@@ -26,6 +25,7 @@ from nerfdets_ns.host.pipeline import HostedPipeline, HostedPipelineConfig, writ
 from nerfdets_ns.jobs.common import with_progress
 from nerfdets_ns.jobs.detect import display_encoded
 from nerfdets_ns.messages import DataError, explained_errors
+from nerfdets_ns.ops.team import Team
 from nerfdets_ns.scene import Example, Views
 from nerfdets_ns.viz.tables import box_table
 
@@ -48,6 +48,13 @@ class DetectionPipelineConfig(HostedPipelineConfig):
             model.classes, model.oriented = dataset.classes, dataset.oriented
         if not model.classes:
             raise DataError(f"{dataset.path}: there is not one true box to learn from. Add boxes to boxes.json.")
+        if (batch := self.datamanager.sampling.batch_size(rooms)) % (processes := Team.launched().size):
+            log.warning(
+                "%d processes share %d rooms a step, so some wait. "
+                "Consider --pipeline.datamanager.sampling.rooms-per-step.",
+                processes,
+                batch,
+            )
         return self.datamanager.sampling.steps(rooms)
 
 
@@ -55,6 +62,7 @@ class DetectionPipeline(HostedPipeline):
     config: DetectionPipelineConfig
     datamanager: RoomsDataManager
     _model: DetectionModel
+    main_score = "mAP_0.25"
 
     @explained_errors()
     def __init__(
@@ -92,24 +100,23 @@ class DetectionPipeline(HostedPipeline):
         return self._pictures(self._model.load_shown())
 
     def score(self, picture_folder: Path | None = None, *, final: bool) -> dict[str, float]:
-        data = self.datamanager
-        rooms = data.scoring_rooms()
-        if picture_folder:
-            rooms = self._with_pictures(rooms, picture_folder)
-        if final:
-            rooms = with_progress(rooms, "Scoring rooms", len(data.eval_entries))
-        scores = evaluate(self._model.detector, rooms, data.sampling.ray_border)
+        data, detector = self.datamanager, self._model.detector
+        own = data.team.share(data.eval_entries)
+
+        def results() -> Iterator[RoomResult]:
+            for entry, (views, truth) in zip(own, data.scoring_rooms(own), strict=True):
+                if picture_folder:
+                    write_pictures(picture_folder / entry.id, self._pictures(views))
+                yield evaluate_room(detector, views, truth, data.sampling.ray_border)
+
+        rooms = with_progress(results(), "Scoring rooms", len(own)) if final else results()
+        scores = pool_rooms(data.team.joined(lambda: list(rooms)), detector.classes)
         if final:
             CONSOLE.print(box_table(scores))
         return scores
 
     def save_weights(self, path: Path) -> None:
         save_detector(self._model.detector, path)
-
-    def _with_pictures(self, rooms: Iterator[tuple[Views, Boxes]], folder: Path) -> Iterator[tuple[Views, Boxes]]:
-        for entry, (views, truth) in zip(self.datamanager.eval_entries, rooms, strict=True):
-            write_pictures(folder / entry.id, self._pictures(views))
-            yield views, truth
 
     def _pictures(self, views: Views) -> dict[str, Tensor]:
         """The boxes on frames and from above, and a held-out photo beside the field's colour and depth for it."""

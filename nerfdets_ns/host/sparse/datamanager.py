@@ -51,7 +51,7 @@ class ObjectsDataManager(ScenesDataManager[ObjectEntry]):
     def training_batches(self, seed: int, steps: range) -> Iterator[list[ObjectBatch]]:
         entries = in_categories(self.dataparser, self.sampling.categories)
         self.announce_training(len(entries))
-        batches = ObjectBatches(entries, self.sampling, self.image_side, steps.stop, seed)
+        batches = ObjectBatches(entries, self.sampling, self.image_side, steps.stop, seed, self.team)
         return in_workers(batches.__getitem__, steps, self.workers)
 
     def get_train_rays_per_batch(self) -> int:

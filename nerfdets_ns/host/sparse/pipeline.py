@@ -14,14 +14,16 @@ from nerfdets_ns.data.object_batches import ObjectBatch, ObjectBatches
 from nerfdets_ns.data.objects import true_surface
 from nerfdets_ns.data.workers import in_workers
 from nerfdets_ns.dataparsers.objects import ObjectsDataParser
+from nerfdets_ns.dataset import ObjectEntry
 from nerfdets_ns.host.pipeline import HostedPipeline, HostedPipelineConfig, write_pictures
 from nerfdets_ns.host.sparse.datamanager import ObjectsDataManager, ObjectsDataManagerConfig, in_categories
 from nerfdets_ns.host.sparse.model import SparseModel, SparseModelConfig
 from nerfdets_ns.host.sparse.panel import SparsePanel
 from nerfdets_ns.jobs.common import with_progress
-from nerfdets_ns.messages import explained_errors
+from nerfdets_ns.messages import DataError, explained_errors
 from nerfdets_ns.metrics.images import SCORED_SIDE
 from nerfdets_ns.metrics.surfaces import pool_objects
+from nerfdets_ns.ops.team import Team
 from nerfdets_ns.sparse.config import WINNER, FineTuning
 from nerfdets_ns.sparse.fast.network import LightField
 from nerfdets_ns.sparse.pretune import CategoryBatches, pretune
@@ -48,6 +50,12 @@ class SparsePipelineConfig(HostedPipelineConfig):
 
     def settle(self, dataparser: ObjectsDataParser) -> int:
         in_categories(dataparser, self.datamanager.sampling.categories)
+        objects, processes = self.datamanager.sampling.objects_per_step, Team.launched().size
+        if objects % processes:
+            raise DataError(
+                f"{processes} processes cannot share {objects} objects a step evenly. "
+                f"Set --pipeline.datamanager.sampling.objects-per-step to a multiple of {processes}."
+            )
         return WINNER.steps
 
 
@@ -55,6 +63,7 @@ class SparsePipeline(HostedPipeline):
     config: SparsePipelineConfig
     datamanager: ObjectsDataManager
     _model: SparseModel
+    main_score = "psnr"
 
     @explained_errors()
     def __init__(
@@ -99,21 +108,26 @@ class SparsePipeline(HostedPipeline):
 
     def score(self, picture_folder: Path | None = None, *, final: bool) -> dict[str, float]:
         """During training: only the images, of a few objects, small, and without fine-tuning."""
-        network, entries, rows = self._model.network, self.datamanager.eval_entries, []
+        network, entries, team = self._model.network, self.datamanager.eval_entries, self.datamanager.team
         tuning, side = self.config.fine_tuning, SCORED_SIDE
         if not final:
             entries = [entries[index] for index in spread_evenly(len(entries), QUICKLY_SCORED_OBJECTS)]
             tuning, side = FineTuning(), min(network.affordable_side, network.config.image_side)
-        for entry in with_progress(entries, "Scoring objects", len(entries)) if final else entries:
+
+        def rows_of(entry: ObjectEntry) -> Iterator[tuple[int, dict[str, float]]]:
             obj = entry.open()
             surface = true_surface(obj) if final else None
             for views in sorted({min(views, len(obj.shots.names)) for views in self.config.scored_views}):
                 reconstruction = reconstruct_object(network, obj, views, tuning)
                 images = reconstruction.against_targets(side)
-                rows.append((views, reconstruction.score(*images, surface)))
+                yield views, reconstruction.score(*images, surface)
                 if picture_folder:
                     write_pictures(picture_folder / obj.id, {f"{views}view": _comparison(*images)})
-        scores = pool_objects(rows)
+
+        own = team.share(entries)
+        own = with_progress(own, "Scoring objects", len(own)) if final else own
+        objects = team.joined(lambda: [list(rows_of(entry)) for entry in own])
+        scores = pool_objects([row for rows in objects for row in rows])
         if final:
             CONSOLE.print(object_table(scores))
         return scores

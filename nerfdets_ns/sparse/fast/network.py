@@ -138,12 +138,12 @@ class LightField(nn.Module):
         losses = {}
         for group in alike.values():
             features = self.features([batch.inputs[index] for index in group])
-            own = self.losses(features, [batch.targets[index] for index in group], batch.seed)
+            own = self.losses(features, [batch.targets[index] for index in group], [batch.seed + n for n in group])
             losses |= {name: losses.get(name, 0) + loss.sum() / len(batch.inputs) for name, loss in own.items()}
         return losses
 
     def losses(
-        self, features: Features, targets: Sequence[ObjectTargets], seed: int
+        self, features: Features, targets: Sequence[ObjectTargets], seeds: Sequence[int]
     ) -> dict[str, Float[Tensor, " object"]]:
         """Errors are root mean squares for each object, so that one with busy print does not drown the others."""
         origins, directions, color, alpha, depth, known = (
@@ -155,8 +155,9 @@ class LightField(nn.Module):
         )
         distance, directions = depth * directions.norm(dim=-1), F.normalize(directions, dim=-1)
         solid = known & (depth > 0) & (self.config.depth_weight > 0)
-        generator = torch.Generator(self.device).manual_seed(seed)
-        jitter, fine_jitter, luck = torch.rand(3, *alpha.shape, 1, generator=generator, device=self.device) - 0.5
+        generators = [torch.Generator(self.device).manual_seed(seed) for seed in seeds]
+        draws = [torch.rand(3, alpha.shape[1], 1, generator=one, device=self.device) for one in generators]
+        jitter, fine_jitter, luck = torch.stack(draws, dim=1) - 0.5
         march = features.grid.march(origins, directions, self.config.coarse_samples, jitter)
 
         opacity = march.weights.detach().sum(-1)

@@ -21,7 +21,7 @@ Z, Y, X = 1, 2, 3
 
 
 def symmetric_hulls(hull: Float[Tensor, "object side side side"]) -> Float[Tensor, "object side side side symmetry"]:
-    """Under mirrors in x, in y and in both, a half turn and any turn about z, and a mirror in z alone and with those."""
+    """Under mirrors in x, y and both, a half turn and any turn about z, and a mirror in z alone and with the turns."""
 
     def mirrored(volume: Tensor, *axes: int) -> Tensor:
         return volume.minimum(volume.flip(axes))
