@@ -3,9 +3,10 @@ BIN := .venv/bin
 INSTALLED := .venv/.installed
 
 ASSETS ?= /usr/share/sweethome3d/furniture
+SCANS ?= ycb
 WORK ?= outputs/shipped
 
-.PHONY: demo test lint bench weights
+.PHONY: demo test lint bench weights object-weights
 
 demo: $(INSTALLED)
 	$(BIN)/nerfdets demo $(ARGS)
@@ -23,6 +24,10 @@ weights: $(INSTALLED)
 		--pipeline.model.pretrained False --recipe.learning-rate 3e-3 --max-num-iterations 3200 --vis tensorboard \
 		--steps-per-eval-batch 0 --steps-per-eval-image 0 --steps-per-eval-all-images 0 any-data --train-split all
 	$(BIN)/nerfdets export $(WORK)/runs/nerfdets-fast/first $(WORK)/nerfdets-fast.safetensors
+
+# Trains the shipped object network again, into $(WORK)/objects/sparse-pixelnerf-fast.safetensors.
+object-weights: $(INSTALLED)
+	$(BIN)/python -m recipes.objects $(WORK)/objects --furniture $(ASSETS) --scans $(SCANS) $(ARGS)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

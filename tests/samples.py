@@ -8,6 +8,7 @@ from scipy.spatial.transform import Rotation
 
 from nerfdets_ns.data.examples import Sampling, draw_example
 from nerfdets_ns.data.frames import ImageSize
+from nerfdets_ns.data.objects import load_shots
 from nerfdets_ns.detection.config import NERFDETS_TINY
 from nerfdets_ns.detection.detector import Detector
 from nerfdets_ns.detection.fast.config import FastConfig
@@ -20,6 +21,7 @@ from nerfdets_ns.sparse.config import TINY
 from nerfdets_ns.sparse.fast.config import LightFieldConfig
 from nerfdets_ns.sparse.fast.network import LightField
 from nerfdets_ns.sparse.network import PixelNeRF
+from nerfdets_ns.synthetic.objects import make_object
 
 CLASSES = ("chair", "table")
 SMALL = replace(
@@ -99,6 +101,11 @@ def small_light_field(**changes):
     for weight in network.parameters():
         weight.data.add_(0.02 * torch.randn_like(weight))
     return network
+
+
+def object_views(index=4, size=32, views=6):
+    obj = make_object(0, index, views=views, size=size)
+    return load_shots(obj, obj.shots, range(views), size)
 
 
 def small_example(views=None, boxes=BOXES, seed=0, **changes):

@@ -14,6 +14,7 @@ from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
 from nerfdets_ns.geometry.cameras import Cameras, in_view, project
+from nerfdets_ns.ops.fused import takes_fused_kernels
 from nerfdets_ns.ops.lookup import FeatureMaps, lookup, lookup_reference
 
 # Point-view pairs tested at once. This bounds memory, whatever the number of views and points.
@@ -59,7 +60,7 @@ def lift(points: Float[Tensor, "point 3"], cameras: Cameras, maps: Sequence[Feat
     """Samples `maps`, joins their channels and pools over views. It touches only the pairs that are visible."""
     # The kernel takes one set of maps at a time, and heads may not be shared between sets.
     suits_kernel = points.dtype == torch.float32 and (len(maps) == 1 or not isinstance(pooling, Weighted))
-    form = lift_fused if points.is_cuda and HAS_TRITON and suits_kernel else lift_in_chunks
+    form = lift_fused if takes_fused_kernels(points) and HAS_TRITON and suits_kernel else lift_in_chunks
     return form(points, cameras, maps, pooling)
 
 

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
 from nerfdets_ns.ops.conv import conv2d
+from nerfdets_ns.ops.fused import takes_fused_kernels
 from nerfdets_ns.ops.hub import hub_weights
 from nerfdets_ns.ops.team import ALONE, Team
 
@@ -147,7 +148,7 @@ class _Folded:
 
 def fuses_relu(x: Tensor) -> bool:
     """cuDNN can add and rectify as it convolves, but then gives no gradient."""
-    return x.is_cuda and not torch.is_grad_enabled()
+    return takes_fused_kernels(x) and not torch.is_grad_enabled()
 
 
 def _fold_block(block: nn.Module, dtype: torch.dtype) -> Layer:

@@ -8,11 +8,13 @@ from pathlib import Path
 import torch
 import typer
 
+from nerfdets_ns.data.object_batches import ObjectBatch
 from nerfdets_ns.data.workers import in_workers, usable_cores
 from nerfdets_ns.fit import Fitter
 from nerfdets_ns.formats.files import atomic_path
 from nerfdets_ns.formats.weights import read_checkpoint
 from nerfdets_ns.jobs.common import prepared, with_progress
+from nerfdets_ns.messages import explained_errors
 from nerfdets_ns.ops.memory import keep_freed_memory
 from nerfdets_ns.sparse.fast.config import FAST
 from nerfdets_ns.sparse.fast.network import LightField
@@ -21,7 +23,7 @@ from recipes.objects.assortment import Assortment
 from recipes.objects.models import load_models, pack_models
 from recipes.objects.pool import Pool, Renderer
 
-RECIPE = replace(FAST.recipe, learning_rate=2.5e-3)
+RECIPE = replace(FAST.recipe, learning_rate=2.5e-3, side_by_side=True)
 STEPS_PER_SAVE = 100
 
 
@@ -63,10 +65,7 @@ def main(
         for rendered in islice(fresh, made_before(step) - pool.count):
             pool.add(rendered)
         batch = pool.batch(step, steps, objects_per_step, FAST.sampling.rays)
-        parts = [
-            replace(batch, inputs=batch.inputs[n::passes], targets=batch.targets[n::passes]) for n in range(passes)
-        ]
-        losses = fitter.step(step, parts)
+        losses = fitter.step(step, _split(batch, passes))
         with (work / "losses.jsonl").open("a") as log:
             print(json.dumps({"step": step, **losses}), file=log)
         if (step + 1) % STEPS_PER_SAVE == 0 or step + 1 == steps:
@@ -75,5 +74,11 @@ def main(
             save_network(network, work / "sparse-pixelnerf-fast.safetensors", torch.float16)
 
 
+def _split(batch: ObjectBatch, passes: int) -> list[ObjectBatch]:
+    """A CPU is faster with a core for each part."""
+    return [replace(batch, inputs=batch.inputs[n::passes], targets=batch.targets[n::passes]) for n in range(passes)]
+
+
 if __name__ == "__main__":
-    typer.run(main)
+    with explained_errors():
+        typer.run(main)

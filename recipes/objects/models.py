@@ -11,6 +11,7 @@ from jaxtyping import UInt8
 from nerfdets_ns.formats.files import atomic_path
 from nerfdets_ns.formats.images import decode_color, encode_image
 from nerfdets_ns.jobs.common import with_progress
+from nerfdets_ns.messages import DataError
 from nerfdets_ns.synthetic.assets import find_assets, load_asset
 from nerfdets_ns.synthetic.models import BLANK, Model, Picture, join, shrunk
 from nerfdets_ns.synthetic.sweet_home import Piece, read_pieces
@@ -31,15 +32,14 @@ class Models:
 
 def pack_models(furniture: Path, scans: Path, path: Path) -> None:
     pieces = [piece for archive in sorted(furniture.glob("*.sh3f")) for piece in read_pieces(archive)]
+    meshes = [scan for scan in find_assets(scans) if not any(name in scan.as_posix() for name in SCORED_SCANS)]
+    if not pieces:
+        raise DataError(f"{furniture} holds no .sh3f library. Install Debian's sweethome3d-furniture.")
     pieces = [piece for piece in pieces if piece.category not in NOT_OBJECTS]
     models = (_opaque_parts(piece) for piece in with_progress(pieces, "Reading furniture", len(pieces)))
     packed = {
         "furniture": [_packed(model, FURNITURE_PIXELS) for model in models if len(model.positions) <= MAX_TRIANGLES],
-        "scans": [
-            _packed(load_asset(scan), SCAN_PIXELS)
-            for scan in find_assets(scans)
-            if not any(name in scan.as_posix() for name in SCORED_SCANS)
-        ],
+        "scans": [_packed(load_asset(scan), SCAN_PIXELS) for scan in meshes],
     }
     named = {
         f"{kind}/{index}/{name}": array

@@ -31,6 +31,11 @@ def share_found_again(expected, found, min_iou):
     return float((same_class_iou(expected[:20], found).amax(1) > min_iou).float().mean())
 
 
+@pytest.fixture(params=["0", "1"], ids=["plain", "fused"])
+def _kernels(request, monkeypatch):
+    monkeypatch.setenv("NERFDETS_FUSED", request.param)
+
+
 @pytest.fixture(scope="module")
 def room():
     return make_furnished_room(Library(None, {}, {}), 7, 0, frames=24, width=112, height=84)
@@ -42,6 +47,7 @@ def views(room):
 
 
 @in_both_precisions
+@pytest.mark.usefixtures("_kernels")
 @pytest.mark.parametrize("method", CHANGES)
 @torch.no_grad()
 def test_the_papers_detectors_detect_and_render_as_on_the_cpu(method, bfloat16):
@@ -59,6 +65,7 @@ def test_the_papers_detectors_detect_and_render_as_on_the_cpu(method, bfloat16):
 
 
 @in_both_precisions
+@pytest.mark.usefixtures("_kernels")
 @pytest.mark.parametrize("method", CHANGES)
 def test_the_papers_detectors_train_as_on_the_cpu(method, bfloat16):
     """Through three untrained U-Nets, noise of bfloat16's size changes the gradient by 70%, in float32 too."""

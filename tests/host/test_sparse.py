@@ -51,3 +51,11 @@ def test_ns_render_draws_frames_between_the_objects_cameras(object_run, tmp_path
     flags = ["--output-format", "images", "--interpolation-steps", 2, "--output-path", tmp_path / "frames.mp4"]
     in_process("render", ["interpolate", "--load-config", object_run / "config.yml", *flags])
     assert len(list((tmp_path / "frames").iterdir())) >= 10
+
+
+def test_the_fast_method_goes_on_from_the_shipped_weights(objects, tmp_path):
+    flags = ["--data", objects, "--output-dir", tmp_path, "--max-num-iterations", 1, "--vis", "tensorboard"]
+    flags += ["--pipeline.datamanager.sampling.objects-per-step", 1, "--steps-per-eval-all-images", 0]
+    in_process("train", ["sparse-pixelnerf-fast", *flags])
+    trained, shipped = (load_network(weights).state_dict() for weights in (newest_run(tmp_path), None))
+    assert 0 < max(float((trained[name] - shipped[name]).abs().max()) for name in shipped) < 0.01

@@ -6,7 +6,7 @@ So the field is fitted to the inputs, and from everywhere else to that mean.
 """
 
 import copy
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -59,7 +59,7 @@ class TunedField(LightField):
         self.volume = nn.Parameter(torch.zeros_like(features.volume))
         self.logits = nn.Parameter(torch.zeros_like(features.grid.logits))
 
-    def features(self, inputs) -> Features:
+    def features(self, inputs: Sequence[Views]) -> Features:
         features = self.frozen or super().features(inputs)
         logits = features.grid.logits
         grid = replace(features.grid, logits=logits + LOGIT_GAIN * self.logits * (logits > EMPTY_LOGIT))

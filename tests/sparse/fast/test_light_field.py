@@ -6,7 +6,6 @@ import torch
 from torch.testing import assert_close
 
 from nerfdets_ns.data.object_batches import ObjectBatch, around_object, draw_object_rays
-from nerfdets_ns.data.objects import load_shots
 from nerfdets_ns.fit import fit
 from nerfdets_ns.geometry.cameras import image_rays, in_view, project
 from nerfdets_ns.messages import DataError
@@ -16,16 +15,11 @@ from nerfdets_ns.sparse.fast.config import FAST, LightFieldConfig
 from nerfdets_ns.sparse.fast.grid_field import EMPTY_LOGIT, HALF_SIDE, GridField, stopping
 from nerfdets_ns.sparse.fast.grids import cell_centres, sample
 from nerfdets_ns.sparse.fast.photos import Photos, look_up
+from nerfdets_ns.sparse.fast.symmetry import ring_means, symmetric_hulls
 from nerfdets_ns.sparse.fast.unet import packed, spread
 from nerfdets_ns.sparse.images import render_rays, render_views
 from nerfdets_ns.sparse.storage import load_network, load_shipped, save_network
-from nerfdets_ns.synthetic.objects import make_object
-from tests.samples import ring_of_cameras, small_light_field
-
-
-def shots(index=4, size=32, views=6):
-    obj = make_object(0, index, views=views, size=size)
-    return load_shots(obj, obj.shots, range(views), size)
+from tests.samples import object_views, ring_of_cameras, small_light_field
 
 
 def batch_of(*objects, inputs=2):
@@ -40,7 +34,7 @@ def points_in_cube(count=500):
 
 @pytest.fixture(scope="module")
 def views():
-    return shots()
+    return object_views()
 
 
 @pytest.fixture(scope="module")
@@ -100,7 +94,7 @@ def test_colour_depends_on_the_direction_and_density_does_not(network, views):
 
 
 def test_a_ray_that_misses_the_hull_is_black():
-    network, views = small_light_field(encoder_side=64, volume_side=16), shots(1, size=64)
+    network, views = small_light_field(encoder_side=64, volume_side=16), object_views(1, size=64)
     encoded = network.encode(views[:2])
     color, _, opacity = render_rays(network, encoded, image_rays(views.cameras[[0]]))
     far_from_it = torch.nn.functional.max_pool2d(views.alpha[:1].float(), 21, 1, 10).flatten() == 0
@@ -108,14 +102,14 @@ def test_a_ray_that_misses_the_hull_is_black():
 
 
 def test_objects_in_one_pass_get_the_features_that_each_gets_alone(network, views):
-    objects = [views[:2], shots(1)[:2]]
+    objects = [views[:2], object_views(1)[:2]]
     together = network.features(objects)
     assert_close(together.volume, torch.cat([network.features([one]).volume for one in objects]), atol=1e-4, rtol=1e-4)
 
 
 def test_every_weight_learns_from_objects_of_mixed_sizes(views):
     network = small_light_field()
-    losses = network(batch_of(views, shots(1, size=24), shots(2)))
+    losses = network(batch_of(views, object_views(1, size=24), object_views(2)))
     sum(losses.values()).backward()
     assert [name for name, one in network.named_parameters() if not 0 < one.grad.abs().sum() < torch.inf] == []
 
@@ -150,3 +144,19 @@ def test_the_shipped_weights_are_refused_by_other_sizes(network):
 def test_sizes_that_cannot_work_are_refused(change):
     with pytest.raises(DataError):
         LightFieldConfig(**change)
+
+
+def test_a_symmetry_carves_only_what_lacks_it():
+    x, y, z = cell_centres(32, 3, torch.device("cpu")).view(1, 32, 32, 32, 3).unbind(-1)
+    radius = x.hypot(y)
+    can = (4 * (0.6 - radius)).clamp(0, 1) * (z.abs() < 0.5)
+    spout = ((x > 0.7) & (y.abs() < 0.1) & (z.abs() < 0.1)).float()
+    assert_close(symmetric_hulls(can), can[..., None].expand(-1, -1, -1, -1, 8), atol=0.1, rtol=0)
+    kept = (symmetric_hulls(can + spout) * spout[..., None]).amax((0, 1, 2, 3))
+    assert kept.tolist() == [0, 1, 0, 0, 0, 1, 0, 0]
+    assert_close(ring_means((radius + x)[..., None])[..., 0], radius, atol=0.06, rtol=0)
+
+
+def test_photos_are_the_same_whether_resized_or_warped(views):
+    moved = replace(views, cameras=views.cameras.reframed(32, 32, shift=0.02))
+    assert (Photos.of(views, 1, 32).rgba - Photos.of(moved, 1, 32).rgba).abs().mean() < 0.004
