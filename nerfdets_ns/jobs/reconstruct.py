@@ -85,7 +85,8 @@ def reconstruct(
     entries, weights = own_scenes(entries), find_weights(Path(weights or SHIPPED_WEIGHTS))
     network = prepared(load_network(weights), device, precision)
     changes = {"mesh_resolution": mesh_resolution, "skip_empty": skip_empty}
-    network.config = replace(network.config, **{name: value for name, value in changes.items() if value is not None})
+    changes = {name: value for name, value in changes.items() if value is not None}
+    network.config = replace(network.config, **changes)  # pyright: ignore[reportAttributeAccessIssue]
     tuning, submitted = FineTuning(fine_tune, fine_tune_mode), []
 
     turntable = turntable_cameras(turntable_frames, turntable_size or network.affordable_side)

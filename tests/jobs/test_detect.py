@@ -19,9 +19,7 @@ from nerfdets_ns.detection.viewing import in_metres
 from nerfdets_ns.formats.arrays import room_from_arrays
 from nerfdets_ns.formats.captures import write_capture
 from nerfdets_ns.geometry.similarity import similarity
-from nerfdets_ns.sparse.storage import save_network
 from nerfdets_ns.synthetic.rooms import make_room
-from tests.samples import small_network
 
 
 def saved(room, folder, rotation, scale):
@@ -82,7 +80,6 @@ def test_up_and_scale_override_what_is_found(furnished_room):
 def test_the_examples_of_the_api_page_run(tmp_path, monkeypatch):
     page = (Path(__file__).parents[2] / "docs/api.md").read_text(encoding="utf-8")
     monkeypatch.chdir(tmp_path)
-    save_network(small_network(), tmp_path / "sparse.safetensors")
     names = {}
     for example in re.findall(r"```python\n(.*?)```", page, re.DOTALL):
         exec(example, names)
