@@ -55,6 +55,11 @@ class SparseNetwork(Protocol):
         ...
 
     @property
+    def smoothing_length(self) -> float:
+        """The mesh loses its specks, and ripples of about this length. With 0 it stays as it is."""
+        ...
+
+    @property
     def affordable_side(self) -> int:
         """The side of an image that renders in a few seconds."""
         ...

@@ -57,7 +57,7 @@ class PixelNeRF(nn.Module):
     """Renders an object from a few views of it. It keeps no object: `encode` returns what the others need."""
 
     open_octaves: Float[Tensor, ""]
-    surface_density = 2.0
+    surface_density, smoothing_length = 2.0, 0.0
 
     def __init__(self, config: SparseConfig) -> None:
         super().__init__()

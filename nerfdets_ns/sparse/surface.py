@@ -10,6 +10,7 @@ from torch import Tensor
 
 from nerfdets_ns.formats.meshes import Mesh
 from nerfdets_ns.ops.marching_cubes import CORNERS, flat_index, grid_places, outer_surface
+from nerfdets_ns.ops.smoothing import tidied
 from nerfdets_ns.sparse.hull import EXTENT
 from nerfdets_ns.sparse.interface import EncodedObject, SparseNetwork
 
@@ -18,6 +19,7 @@ BLOCK = 4
 ROUNDS_BY_CELL = 8
 """Later rounds follow the surface a block at a time: they are so small that starting one is most of its cost."""
 POINTS_PER_PASS = 2**20
+MAX_SMOOTHING_ROUNDS = 200
 
 
 class _Grid:
@@ -58,6 +60,9 @@ def extract_mesh(network: SparseNetwork, encoded: EncodedObject, resolution: int
 
     grid = _Grid(excess, resolution, network.device)
     places, faces = outer_surface(grid.values, _followed(grid, _seeds(grid)))
+    if len(faces) and network.smoothing_length:
+        cells = network.smoothing_length * resolution / (2 * EXTENT)
+        places, faces = tidied(places, faces, min(round(cells**2), MAX_SMOOTHING_ROUNDS))
     vertices = grid.points(places)
     colors = network.colors(vertices, -_normals(vertices, faces), encoded) if len(faces) else vertices
     return Mesh(vertices.cpu().numpy(), faces.cpu().numpy(), (colors * 255).round().byte().cpu().numpy())

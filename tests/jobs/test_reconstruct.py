@@ -19,7 +19,7 @@ REPEATABLE = {"turntable_frames": 0, "refine_splats": False}
 
 
 def results(folder):
-    return {str(path.relative_to(folder)): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+    return {str(path.relative_to(folder)): path.read_bytes() for path in folder.rglob("[!.]*") if path.is_file()}
 
 
 def test_it_writes_views_depth_a_turntable_and_meshes_that_score(objects, weights, tmp_path):

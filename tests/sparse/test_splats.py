@@ -25,6 +25,7 @@ needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="gsplat ne
 
 class Ball:
     device, config, surface_density, rays_per_pass = torch.device("cpu"), SimpleNamespace(skip_empty=False), 1.0, 4096
+    smoothing_length = 0
 
     def as_trained(self, cameras, enlargement):
         return cameras

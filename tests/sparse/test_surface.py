@@ -10,6 +10,7 @@ from scipy.spatial import KDTree
 from skimage.measure import marching_cubes
 
 from nerfdets_ns.ops.marching_cubes import flat_index, outer_surface
+from nerfdets_ns.ops.smoothing import tidied
 from nerfdets_ns.sparse.hull import EXTENT
 from nerfdets_ns.sparse.surface import extract_mesh
 
@@ -22,6 +23,7 @@ def mesh_of(density, resolution, device="cpu"):
         config=SimpleNamespace(skip_empty=False),
         device=torch.device(device),
         surface_density=2.0,
+        smoothing_length=0,
         density=lambda points, _: density(points),
         colors=lambda points, directions, _: directions / 2 + 0.5,
     )
@@ -73,3 +75,12 @@ def test_a_sheet_one_cell_thick_is_found_wherever_it_lies(layer):
     mesh = mesh_of(lambda points: 4.0 * ((points[:, 2] - height).abs() < 0.01) * (points.norm(dim=-1) < 0.8), 48)
     surface = trimesh.Trimesh(mesh.vertices, mesh.faces)
     assert surface.is_watertight and surface.area > 3.5
+
+
+def test_tidying_drops_specks_and_ripples_and_keeps_the_size():
+    ball, speck = trimesh.creation.icosphere(4), trimesh.creation.icosphere(0, radius=0.01).apply_translation([2, 0, 0])
+    rough = ball.vertices * np.random.default_rng(0).normal(1, 0.01, (len(ball.vertices), 1))
+    both = speck + trimesh.Trimesh(rough, ball.faces, process=False)
+    vertices, faces = tidied(torch.tensor(both.vertices), torch.tensor(both.faces), rounds=30)
+    radii = vertices.norm(dim=-1)
+    assert faces.tolist() == ball.faces.tolist() and radii.std() < 0.004 and abs(radii.mean() - 1) < 0.003

@@ -46,7 +46,7 @@ class Shaded(NamedTuple):
 class LightField(nn.Module):
     """A `SparseNetwork`. A U-Net over a volume finds the shape, and the photos themselves colour it."""
 
-    surface_density = 8.0
+    surface_density, smoothing_length = 8.0, 0.11
 
     def __init__(self, config: LightFieldConfig) -> None:
         super().__init__()
