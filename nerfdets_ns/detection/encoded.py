@@ -38,7 +38,8 @@ class Encoded:
         return as_colors(self.images)
 
     def autocast(self) -> torch.autocast:
-        return torch.autocast(self.images.device.type, torch.bfloat16, enabled=self.use_bfloat16)
+        # The cache would hold a second copy of a neck's weights, each of which is used once.
+        return torch.autocast(self.images.device.type, torch.bfloat16, enabled=self.use_bfloat16, cache_enabled=False)
 
 
 def as_colors(images: UInt8[Tensor, "view 3 height width"]) -> Float[Tensor, "view height width 3"]:

@@ -46,4 +46,5 @@ def in_process(module, arguments):
 
 
 def newest_run(out):
-    return max(out.glob("*/*/*/config.yml"), key=lambda path: path.stat().st_mtime_ns).parent
+    configs = (path for path in out.rglob("config.yml") if path.parent.name != "best")
+    return max(configs, key=lambda path: path.stat().st_mtime_ns).parent
