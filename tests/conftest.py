@@ -45,6 +45,15 @@ def _plain_logging():
     logging.getLogger("nerfdets_ns").propagate = True
 
 
+@pytest.fixture
+def _one_thread():
+    """As each process of a team has. Other numbers of threads round differently."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    yield
+    torch.set_num_threads(threads)
+
+
 @pytest.fixture(scope="session")
 def rooms(tmp_path_factory):
     """A small labelled data set. Copy it before changing it."""

@@ -56,6 +56,7 @@ def member(rank, folder, objects):
             team.gathered(None)
 
 
+@pytest.mark.usefixtures("_one_thread")
 def test_two_processes_make_the_update_of_one(objects, tmp_path):
     members = [
         get_context("spawn").Process(target=member, args=(rank, tmp_path, objects), daemon=True) for rank in (0, 1)

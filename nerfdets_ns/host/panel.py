@@ -33,6 +33,9 @@ class Panel(ViewerControl):
         super()._setup(viewer)
         self._scenes = scenes
         plain_theme(viewer.viser_server)
+        # If the port that was asked for is in use, viser takes the next, and Nerfstudio would print the wrong one.
+        ports = f":{viewer.config.websocket_port}", f":{viewer.viser_server.get_port()}"
+        viewer.viewer_info = [line.replace(*ports) for line in viewer.viewer_info]
         # Our cameras follow the chosen scene, and Nerfstudio's would not.
         viewer.config.max_num_display_images = 0
         viewer.hide_images.visible = False

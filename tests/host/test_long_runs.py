@@ -118,13 +118,11 @@ def test_ns_eval_runs_no_code_from_a_config(copied, tmp_path):
     assert "could run code" in ended.stderr and "Traceback" not in ended.stderr and not (tmp_path / "mark").exists()
 
 
+@pytest.mark.usefixtures("_one_thread")
 def test_two_devices_end_with_the_weights_and_scores_of_one(rooms, tmp_path):
     more = ["--pipeline.datamanager.sampling.rooms-per-step", 2, "--pipeline.datamanager.workers", 0]
     last = ["any-data", "--eval-split", "all"]
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
     in_process("train", training_arguments(rooms, tmp_path / "one", 3, *more, *last))
-    torch.set_num_threads(threads)
     arguments = training_arguments(rooms, tmp_path / "two", 3, *more, "--machine.num-devices", 2, *last)
     subprocess.run(
         [program("ns-train"), *arguments], check=True, timeout=600, env=os.environ | {"OMP_NUM_THREADS": "1"}

@@ -1,5 +1,6 @@
 """The viewers, in a real browser."""
 
+import os
 import re
 import socket
 import subprocess
@@ -26,7 +27,9 @@ def free_port():
 def opened(command, log):
     """The page of a command that serves a viewer, which must listen on loopback alone."""
     with log.open("w") as output:
-        process = psutil.Popen(list(map(str, command)), stdout=output, stderr=subprocess.STDOUT)
+        process = psutil.Popen(
+            list(map(str, command)), stdout=output, stderr=subprocess.STDOUT, env=os.environ | {"PYTHONUNBUFFERED": "1"}
+        )
     try:
         listening = []
         while not listening:
@@ -73,12 +76,15 @@ def test_ns_viewer_shows_labels_and_follows_its_controls(run, rooms, tmp_path):
 
 
 def test_boxes_appear_while_ns_train_runs(rooms, tmp_path):
-    arguments = training_arguments(rooms, tmp_path, 100_000, "--viewer.websocket-port", free_port(), vis="viewer")
-    with opened([program("ns-train"), *arguments, "--recipe.warmup", 0], tmp_path / "log") as page:
+    taken = socket.create_server(("127.0.0.1", 0))
+    port = taken.getsockname()[1]
+    arguments = training_arguments(rooms, tmp_path, 100_000, "--viewer.websocket-port", port, vis="viewer")
+    with taken, opened([program("ns-train"), *arguments, "--recipe.warmup", 0], tmp_path / "log") as page:
         expect(control(page, "Showing")).to_have_value(re.compile("boxes"))
         move_slider(page, "Home")
         expect(labels(page).first).to_be_visible()
         expect(labels(page).first).not_to_have_text(labels(page).first.inner_text())
+        assert f"locally at: http://{page.url.split('/')[2]}" in (tmp_path / "log").read_text()
 
 
 def test_detect_shows_its_results(run, rooms, tmp_path):
