@@ -40,7 +40,7 @@ class _Header(NamedTuple):
     @property
     def depth_is_readable(self) -> bool:
         sized = all(0 < side <= MAX_IMAGE_SIDE for side in (self.depth_width, self.depth_height))
-        return self.depth_codec in (RAW, ZLIB) and sized and 0 < self.depth_units_per_metre < np.inf
+        return self.depth_codec in (RAW, ZLIB) and sized and 1 <= self.depth_units_per_metre < np.inf
 
 
 class _Record(NamedTuple):

@@ -126,3 +126,9 @@ def test_input_past_the_limits_is_refused(tmp_path):
     header = b"IHDR" + struct.pack(">II", 30_000, 30_000) + small[24:29]
     with pytest.raises(DataError, match="megapixels"):
         decode_color(small[:12] + header + struct.pack(">I", zlib.crc32(header)) + small[33:], "huge.png")
+
+
+def test_depth_in_an_impossible_unit_is_left_out(tmp_path):
+    content = w.sens_bytes().replace(struct.pack("<f", 1000), struct.pack("<f", 1e-40), 1)
+    footage = read_sens(w.put(tmp_path / "a.sens", content))
+    assert footage.frames.depth(0) is None and any("depth" in problem for problem in footage.problems)
