@@ -96,7 +96,7 @@ def small_network(**changes):
 def small_light_field(**changes):
     """Its readouts are not zero, so every part plays a role."""
     torch.manual_seed(0)
-    config = LightFieldConfig(64, 32, (8, 32), 8, (8, 32), (1, 1), coarse_samples=24, mesh_resolution=24)
+    config = LightFieldConfig(64, 32, (8, 32), 8, (8, 32), (1, 1), paint=True, coarse_samples=24, mesh_resolution=24)
     network = LightField(replace(config, **changes))
     for weight in network.parameters():
         weight.data.add_(0.02 * torch.randn_like(weight))

@@ -10,7 +10,7 @@ from nerfdets_ns.sparse.config import SparseMethod
 
 @dataclass(frozen=True)
 class LightFieldConfig:
-    """The architecture and the losses. The defaults are the shipped weights'."""
+    """The architecture and the losses."""
 
     image_side: int = 800
     """Larger input images are shrunk to this long side. Colours are taken from them at that size."""
@@ -23,6 +23,8 @@ class LightFieldConfig:
     """The 3D U-Net's levels. The last is attention over the whole volume."""
     attention_blocks: tuple[int, int] = (1, 2)
     """In the 2D U-Net, and in the 3D one."""
+    paint: bool = False
+    """Spread the photos' colours to the sides that they do not show."""
     annealing: float = 0.3
     """The share of training over which the encoding's octaves fade in. 0 opens them all from the start."""
     depth_weight: float = 0.2

@@ -12,7 +12,8 @@ from nerfdets_ns.ops.encoding import encoded_width, positional_encoding
 from nerfdets_ns.ops.muon import Readout
 from nerfdets_ns.sparse.fast.config import LightFieldConfig
 from nerfdets_ns.sparse.fast.grid_field import EMPTY_LOGIT, HALF_SIDE, GridField
-from nerfdets_ns.sparse.fast.grids import cell_centres
+from nerfdets_ns.sparse.fast.grids import cell_centres, doubled
+from nerfdets_ns.sparse.fast.painter import Painter
 from nerfdets_ns.sparse.fast.photos import Photos, look_up
 from nerfdets_ns.sparse.fast.symmetry import SYMMETRIES, ring_means, shortfalls, symmetric_hulls
 from nerfdets_ns.sparse.fast.unet import UNet, packed, spread
@@ -32,6 +33,7 @@ class Features:
     """How much deeper than the cube's centre each view meets the coarse density."""
     volume: Float[Tensor, "object side side side channel"]
     grid: GridField
+    paint: Float[Tensor, "object level side side 4"] | None = None
 
 
 class Hulls(NamedTuple):
@@ -60,6 +62,7 @@ class Encoder(nn.Module):
         self.around = nn.Linear(width, width)
         self.volume, self.logits = nn.Linear(2 * width, VOLUME_WIDTH), Readout(width, 1 + 8 + SYMMETRIES)
         self.trust = Readout(4 * SYMMETRIES + 1, SYMMETRIES)
+        self.painter = Painter(width, VOLUME_WIDTH) if config.paint else None
 
     def forward(self, photos: Photos, bfloat16: bool = False) -> Features:
         autocast = torch.autocast(photos.rgba.device.type, torch.bfloat16, enabled=bfloat16)
@@ -76,10 +79,11 @@ class Encoder(nn.Module):
         few = torch.full_like(hulls.fit[:, :1], 1 / photos.rgba.shape[1])
         trust = self.trust(torch.cat([hulls.fit, hulls.fit * few, few], dim=-1))[:, None, None, None]
         carving = (packed(hulls.carved).unflatten(-1, (8, -1)) * (gates + 4 * trust)[..., None, :]).sum(-1)
-        smooth = F.interpolate(smooth.movedim(-1, 1), scale_factor=2, mode="trilinear").movedim(1, -1)
-        logits = 4 * smooth + 2 * spread(detail - carving) + 1.5 * (2 * hulls.plain).clamp(0.01, 1).log()
+        logits = 4 * doubled(smooth) + 2 * spread(detail - carving) + 1.5 * (2 * hulls.plain).clamp(0.01, 1).log()
         grid = GridField.of(logits.where(hulls.plain > 0, EMPTY_LOGIT))
-        return Features(photos, maps.contiguous(), self._depths(photos, grid), volume, grid)
+        depths = self._depths(photos, grid)
+        paint, told = self.painter(photos, small, depths, x, autocast) if self.painter else (None, 0)
+        return Features(photos, maps.contiguous(), depths, volume + told, grid, paint)
 
     def _maps(
         self, photos: Photos, cover: Float[Tensor, "object view side side 1"], autocast: torch.autocast

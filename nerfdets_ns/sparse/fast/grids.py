@@ -17,3 +17,7 @@ def sample(
     """Linear interpolation. Beyond the border, the border goes on."""
     places = places[:, None] if places.shape[-1] == 2 else places[:, None, None]
     return F.grid_sample(grids.movedim(-1, 1), places, "bilinear", "border", align_corners=False).flatten(2).mT
+
+
+def doubled(volumes: Float[Tensor, "batch side side side channel"]) -> Float[Tensor, "batch fine fine fine channel"]:
+    return F.interpolate(volumes.movedim(-1, 1), scale_factor=2, mode="trilinear").movedim(1, -1)

@@ -73,7 +73,10 @@ class Shader(nn.Module):
         bids = 2 * visibility + ((1 + wanted[:, None]) * affinity).mean(-1, keepdim=True)
         bids = bids + (1 + 2 * slope[:, None]) * alike
         shares = torch.cat([bids, 2 * own_share[:, None]], dim=1).softmax(dim=1)
-        color = (shares[:, :-1] * colors).sum(1) * (1 + gain / 4) + shares[:, -1] * own_color.sigmoid()
+        own_color = own_color.sigmoid()
+        if features.paint is not None:
+            own_color = own_color.lerp(*sample(features.paint, points / HALF_SIDE).split([3, 1], dim=-1))
+        color = (shares[:, :-1] * colors).sum(1) * (1 + gain / 4) + shares[:, -1] * own_color
         return density_of(logit + 4 * change)[..., 0], color
 
 

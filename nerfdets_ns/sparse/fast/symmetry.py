@@ -44,10 +44,10 @@ def shortfalls(
 
 
 def ring_means(
-    volume: Float[Tensor, "object side side side channel"],
-) -> Float[Tensor, "object side side side channel"]:
+    volume: Float[Tensor, "object level side side channel"],
+) -> Float[Tensor, "object level side side channel"]:
     """The mean over each cell's circle about z."""
-    shares = _ring_shares(volume.shape[1], volume.device).to(volume.dtype)
+    shares = _ring_shares(volume.shape[2], volume.device).to(volume.dtype)
     return (shares @ ((shares / shares.sum(0).clamp(min=1e-3)).T @ volume.flatten(2, 3))).view_as(volume)
 
 

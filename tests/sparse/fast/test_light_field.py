@@ -14,6 +14,7 @@ from nerfdets_ns.scene import Views
 from nerfdets_ns.sparse.fast.config import FAST, LightFieldConfig
 from nerfdets_ns.sparse.fast.grid_field import EMPTY_LOGIT, HALF_SIDE, GridField, stopping
 from nerfdets_ns.sparse.fast.grids import cell_centres, sample
+from nerfdets_ns.sparse.fast.painter import _spread_colors
 from nerfdets_ns.sparse.fast.photos import Photos, look_up
 from nerfdets_ns.sparse.fast.symmetry import ring_means, symmetric_hulls
 from nerfdets_ns.sparse.fast.unet import packed, spread
@@ -160,3 +161,14 @@ def test_a_symmetry_carves_only_what_lacks_it():
 def test_photos_are_the_same_whether_resized_or_warped(views):
     moved = replace(views, cameras=views.cameras.reframed(32, 32, shift=0.02))
     assert (Photos.of(views, 1, 32).rgba - Photos.of(moved, 1, 32).rgba).abs().mean() < 0.004
+
+
+def test_a_stripe_that_is_seen_on_one_side_is_offered_all_round():
+    seen = torch.zeros(1, 32, 16, 16, 4)
+    seen[0, 8, 6:10, 13], seen[0, 24, 6:10, 13] = torch.tensor([5.0, 0, 0, 5]), torch.tensor([0.0, 0, 5, 5])
+    colors, counts = _spread_colors(seen)
+    behind, beside = (0, 8, 7, 2), (0, 24, 13, 7)
+    assert counts[behind][0] < 0.01
+    for way in (3, 4, 5, 7):  # Along the level, around the axis, mirrored in x, and turned.
+        assert_close(colors[behind][:, way], torch.tensor([1.0, 0, 0]), atol=0.05, rtol=0)
+    assert_close(colors[beside][:, 4], torch.tensor([0.0, 0, 1]), atol=0.05, rtol=0)
