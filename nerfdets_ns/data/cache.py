@@ -165,6 +165,7 @@ class FrameCache:
             "fixed_grid": room.fixed_grid,
             **({} if room.boxes is None else vars(room.boxes)),
         }
+        earlier = set(self.folder.glob(f"{path.stem}.*.npy")) if path.exists() else set()
         with atomic_path(path) as partial, zipfile.ZipFile(partial, "w") as archive:
             archive.comment = stamp
             with archive.open("room.npz", "w") as file:
@@ -174,7 +175,7 @@ class FrameCache:
             for index, depth in enumerate(() if views.depth is None else views.depth):
                 archive.writestr(f"depth/{index}", encode_image(to_millimetres(depth.numpy()), ".png"))
             features = _features_path(path, archive)
-        for stale in set(self.folder.glob(f"{path.stem}.*.npy")) - {features}:
+        for stale in earlier - {features}:
             stale.unlink(missing_ok=True)
 
 

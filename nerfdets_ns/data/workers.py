@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 from torch.utils.data import DataLoader, Dataset
 
 from nerfdets_ns.messages import DataError
+from nerfdets_ns.ops.team import Team
 
 Item = TypeVar("Item")
 
@@ -17,7 +18,7 @@ def usable_cores() -> int:
 
 
 def default_workers() -> int:
-    return min(8, usable_cores() // 2 // int(os.environ.get("LOCAL_WORLD_SIZE", 1)))
+    return min(8, usable_cores() // 2 // (Team.launched().local_size or 1))
 
 
 def in_workers(load: Callable[[int], Item], indices: range, workers: int) -> Iterator[Item]:

@@ -120,11 +120,11 @@ def read_weights(path: Path) -> StoredWeights:
         raise DataError(f"{path} is damaged, or nerfdets-ns did not write it. Copy or export it again.") from error
 
 
-def read_checkpoint(path: Path) -> dict[str, Any]:
+def read_checkpoint(path: Path, device: str = "cpu") -> dict[str, Any]:
     """A file that `torch.save` wrote, as far as it holds tensors and plain values."""
     try:
         with torch.serialization.safe_globals([(_Ignored, name) for name in _BYSTANDERS]):
-            checkpoint = torch.load(path, map_location="cpu", weights_only=True)
+            checkpoint = torch.load(path, map_location=device, weights_only=True)
     except (pickle.UnpicklingError, RuntimeError, EOFError, OSError, LookupError, ValueError) as error:
         raise DataError(
             f"{path} is damaged, is not a checkpoint, or holds objects whose loading would run code. Download it again."

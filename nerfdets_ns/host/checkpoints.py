@@ -41,9 +41,9 @@ def newest_sound_checkpoint(folder: Path, *, to_resume: bool) -> Path | None:
     faults = []
     for path in checkpoints_in(folder):
         try:
-            read_state(path)
+            read_state(path, "meta")
             if to_resume and optimizer_path(path).exists():
-                read_state(optimizer_path(path))
+                read_state(optimizer_path(path), "meta")
         except DataError as error:
             faults.append(error)
         else:
@@ -55,13 +55,13 @@ def newest_sound_checkpoint(folder: Path, *, to_resume: bool) -> Path | None:
     return None
 
 
-def read_state(path: Path) -> dict[str, Any]:
-    """`torch.load` alone would not notice a changed byte."""
+def read_state(path: Path, device: str = "cpu") -> dict[str, Any]:
+    """`torch.load` alone would not notice a changed byte. On the `meta` device, this only checks the file."""
     try:
         with zipfile.ZipFile(path) as archive:
             if archive.testzip():
                 raise zipfile.BadZipFile
-        state = read_checkpoint(path)
+        state = read_checkpoint(path, device)
     except (zipfile.BadZipFile, DataError, EOFError, ValueError, RuntimeError) as error:
         raise DataError(f"{path} is damaged, or ns-train did not write it.") from error
     if state.get("version") != VERSION:

@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 def start_other_processes(machine: MachineConfig) -> None:
     """This process becomes the first on its machine, and the others run its command line again."""
     devices, machines = machine.num_devices, machine.num_machines
-    if "LOCAL_RANK" in os.environ or (devices, machines) == (1, 1):
+    if Team.launched().local_size or (devices, machines) == (1, 1):
         return
     require_settings({
         "the numbers of devices and machines must be 1 or more": min(devices, machines) >= 1,
@@ -52,7 +52,7 @@ def join_team() -> Team:
         if not team.is_first:
             logging.disable(logging.INFO)
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        if os.environ.get("LOCAL_WORLD_SIZE") == str(team.size):
+        if team.local_size == team.size:
             for library in ("GLOO", "NCCL"):  # They would listen on the network, although all are on this machine.
                 os.environ.setdefault(f"{library}_SOCKET_IFNAME", socket.if_indextoname(1))
         log.info("Waiting for all %d processes.", team.size)

@@ -1,6 +1,5 @@
 """A run's settings, and the hooks that `ns-train`, `ns-eval` and `ns-viewer` call on them."""
 
-import os
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import datetime
@@ -102,7 +101,7 @@ class RunConfig(TrainerConfig):
     def setup(self, **kwargs: Any) -> Any:
         if self.machine.device_type == "cuda" and not torch.cuda.is_available():
             self.machine.device_type = "cpu"
-        return super().setup(**kwargs | {"local_rank": int(os.environ.get("LOCAL_RANK", 0))})
+        return super().setup(**kwargs | {"local_rank": Team.launched().local_rank})
 
     @explained_errors()
     def _choose_scored_step(self, folder: Path) -> None:

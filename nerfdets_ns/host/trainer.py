@@ -113,7 +113,7 @@ class RunTrainer(Trainer):
     def _take_steps(self, stop: StopSignals) -> None:
         steps = range(self.finished_steps, self.fitter.steps)
         batches = self.pipeline.training_batches(self.config.machine.seed, steps)
-        self._said_no_depth = False
+        self._said_no_depth, scored = False, self.config.vis != "viewer"
         try:
             start = time.monotonic()
             for step, batch in zip(steps, batches, strict=True):
@@ -128,21 +128,24 @@ class RunTrainer(Trainer):
                 self._log(step, losses, time.monotonic() - start)
                 self._update_viewer_state(step)
                 self.pipeline.panel.refresh_if_watched()
-                self._evaluate(lambda interval, step=step: step_check(step, interval), stop)
+                if scored:
+                    self._evaluate(lambda interval, step=step: step_check(step, interval), stop)
+                writer.write_out_storage()
                 start = time.monotonic()
         finally:
             if self.finished_steps > self.saved_steps:
                 with stop.deferred():
                     self.save_checkpoint(self.finished_steps - 1)
-        if steps and self.config.steps_per_eval_all_images > 0 and self.config.vis != "viewer":
+        if steps and scored and self.config.steps_per_eval_all_images > 0:
             log.info("Training is finished and saved. Scoring it for the log, which Ctrl-C skips.")
-            self._evaluate(lambda interval: interval > 0, stop)
+            self._evaluate(lambda interval: interval > 0 and not step_check(self.step, interval), stop)
+            writer.write_out_storage()
 
     def _evaluate(self, is_due: Callable[[int], bool], stop: StopSignals) -> None:
         """The whole team scores, whatever becomes of the first process's losses and pictures."""
         config, pipeline, step = self.config, self.pipeline, self.step
         with self.train_lock, torch.no_grad():
-            if self.team.is_first and config.vis != "viewer":
+            if self.team.is_first:
                 with _survived():
                     if is_due(config.steps_per_eval_batch):
                         losses = pipeline.eval_losses()
@@ -151,13 +154,12 @@ class RunTrainer(Trainer):
                     if is_due(config.steps_per_eval_image):
                         for name, picture in pipeline.eval().shown_pictures().items():
                             writer.put_image(f"Eval Images/{name}", picture, step)
-            if config.vis != "viewer" and is_due(config.steps_per_eval_all_images):
+            if is_due(config.steps_per_eval_all_images):
                 with _survived():
                     scores = pipeline.get_average_eval_image_metrics(step)
                     writer.put_dict("Eval Images Metrics Dict (all images)", scores, step)
                     with stop.deferred():
                         self._keep_if_best(scores.get(pipeline.main_score))
-        writer.write_out_storage()
 
     def _keep_if_best(self, score: float | None) -> None:
         if self.team.is_first and score is not None and (self.best is None or score >= self.best.score):

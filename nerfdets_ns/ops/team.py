@@ -26,11 +26,17 @@ class Team:
 
     rank: int = 0
     size: int = 1
+    local_rank: int = 0
+    local_size: int | None = None
+    """The processes on this machine, if a launcher started them."""
 
     @staticmethod
     def launched() -> "Team":
         """From torchrun's variables. Some clusters set RANK in every shell, but none sets LOCAL_RANK."""
-        return Team(int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])) if "LOCAL_RANK" in os.environ else Team()
+        if "LOCAL_RANK" not in os.environ:
+            return Team()
+        place = (int(os.environ[name]) for name in ("RANK", "WORLD_SIZE", "LOCAL_RANK"))
+        return Team(*place, local_size=int(os.environ.get("LOCAL_WORLD_SIZE", 1)))
 
     @property
     def is_first(self) -> bool:
@@ -97,10 +103,10 @@ ALONE = Team()
 
 def take_own_gpu() -> None:
     """Under a launcher, "cuda" then means this process's GPU."""
-    if torch.cuda.is_available() and "LOCAL_RANK" in os.environ:
-        if (index := int(os.environ["LOCAL_RANK"])) >= (present := torch.cuda.device_count()):
+    if torch.cuda.is_available() and (team := Team.launched()).local_size:
+        if team.local_rank >= (present := torch.cuda.device_count()):
             raise DataError(f"This machine has {present} GPUs. Start at most as many processes on it.")
-        torch.cuda.set_device(index)
+        torch.cuda.set_device(team.local_rank)
 
 
 class _Sum(torch.autograd.Function):
