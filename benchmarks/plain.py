@@ -16,7 +16,7 @@ from nerfdets_ns.detection.encoded import Encoded, as_colors
 from nerfdets_ns.geometry.cameras import project
 from nerfdets_ns.ops import conv
 from nerfdets_ns.ops.lift import Lifted, lift_reference
-from nerfdets_ns.ops.resnet import normalize
+from nerfdets_ns.ops.resnet import ResNet, normalize
 
 
 class PlainDetector(Detector):
@@ -26,9 +26,9 @@ class PlainDetector(Detector):
     def _views_per_pass(self) -> int:
         return sys.maxsize
 
-    def _features(self, images: UInt8[Tensor, "view 3 height width"]) -> Iterator[Tensor]:
+    def _from_resnet(self, resnet: ResNet, images: UInt8[Tensor, "view 3 height width"]) -> Iterator[Tensor]:
         images = normalize(as_colors(images)).permute(0, 3, 1, 2).contiguous()
-        yield self.fpn(self.backbone.eval()(images)[1:]).permute(0, 2, 3, 1)
+        yield self.fpn(resnet.eval()(images)[1:]).permute(0, 2, 3, 1)
 
 
 @contextmanager

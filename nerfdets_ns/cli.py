@@ -125,6 +125,7 @@ def score(
     data: Annotated[Path, typer.Argument(help="A labelled data set, or a folder of <scene id>/boxes.json.")],
     results: Annotated[Path, typer.Argument(help="The folder that `detect` or `reconstruct` wrote.")],
     split: Split = None,
+    out: Annotated[Path | None, typer.Option(help="Draw the worst scenes and precision-recall curves here.")] = None,
     as_json: Json = False,
 ) -> None:
     """Score results against the truth: mAP and mAR for boxes; PSNR, SSIM and Chamfer distance for objects."""
@@ -132,7 +133,7 @@ def score(
 
     from nerfdets_ns.viz.tables import box_table, object_table
 
-    scores = nerfdets_ns.score(data, results, split=split)
+    scores = nerfdets_ns.score(data, results, split=split, out=out)
     if as_json:
         print(json.dumps(scores, indent=2))
     else:

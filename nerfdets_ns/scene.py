@@ -58,6 +58,25 @@ class Views:
         return Views(cameras, change(self.images), depth, self.fixed_grid, alpha, features)
 
 
+@dataclass(frozen=True)
+class Workings:
+    """What a detector did at the points of its grid."""
+
+    views: Views
+    sampled_at: Float[Tensor, "stage point 3"]
+    """Where each stage looked. The first looks at the grid's own points."""
+    opacity: Float[Tensor, "stage point"]
+    view_weights: Float[Tensor, "view point"]
+    """Each view's share in the last stage's fusion."""
+
+    def reliance(self, box: Boxes) -> Float[Tensor, " view"]:
+        """Each view's share in the features within one box, in which opaque points count for more."""
+        beyond = (((self.sampled_at[0] - box.center) @ box.rotation[0]).abs() - box.size / 2).amax(-1)
+        # A thin box may lie between the points.
+        within = beyond <= beyond.min().clamp(min=0)
+        return torch.nn.functional.normalize(self.view_weights @ (self.opacity[-1] * within), p=1, dim=0)
+
+
 class Frames(Protocol):
     """A room's usable frames as pinhole images of one size, not yet turned upright. It can be pickled."""
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -27,6 +27,8 @@ class Sampling:
     """Pixels by which a ray misses its pixel's centre. NeRF-Det's weights were trained with 0.5."""
     flip: bool = True
     """Mirror the images and the room, half of the time."""
+    flip_features: bool = False
+    """Mirror cached features too. That is far faster than computing those of mirrored images, and not the same."""
     grid_jitter: float = 0.7
     """The standard deviation, in metres, of the grid's horizontal shift."""
     max_frames: int = 300
@@ -62,7 +64,8 @@ def draw_example(
     target_count = max(1, len(chosen) * sampling.target_views // wanted)
     views = load(chosen)
     if sampling.flip and random.random() < 0.5:
-        views, boxes = views.mirrored(), boxes.mirrored()
+        features = views.features.flip(2) if sampling.flip_features and views.features is not None else None
+        views, boxes = replace(views.mirrored(), features=features), boxes.mirrored()
     shift_x, shift_y = random.normal(0, sampling.grid_jitter, 2).tolist()
     sources = views[target_count:] if len(views) > 1 and sampling.target_views else views
     targets = draw_rays(views[:target_count], sampling.rays, sampling.ray_border, random, shift=sampling.ray_shift)

@@ -53,7 +53,8 @@ class DetectorConfig:
     images: ImageSize = ImageSize()
     views: int = 100
     """The views of a room that detection uses, evenly spread."""
-    backbone: ResNetName = "resnet50"
+    backbone: Literal[ResNetName, "dinov2"] = "resnet50"
+    """`dinov2` is frozen, and training caches its features."""
     backbone_stages: int = 4
     """How many of the ResNet's four stages are used."""
     frozen_stages: int = 1
@@ -84,6 +85,10 @@ class DetectorConfig:
             ),
         }
         require_settings(rules)
+
+    @property
+    def caches_features(self) -> bool:
+        return self.backbone == "dinov2"
 
 
 Architecture = TypeVar("Architecture", DetectorConfig, FastConfig)

@@ -1,5 +1,6 @@
 """The detector behind the papers' methods: NeRF-DetS, figure 2."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
@@ -12,7 +13,7 @@ from torch import Tensor, nn
 from nerfdets_ns.detection.config import DetectorConfig
 from nerfdets_ns.detection.encoded import Encoded, as_colors
 from nerfdets_ns.detection.field import Field, Rendering
-from nerfdets_ns.detection.fpn import FeaturePyramid
+from nerfdets_ns.detection.fpn import STRIDE, FeaturePyramid
 from nerfdets_ns.detection.fusion import MeanFusion, WeightedFusion
 from nerfdets_ns.detection.grid import Grid
 from nerfdets_ns.detection.head import Head, Predictions, decode
@@ -22,6 +23,7 @@ from nerfdets_ns.detection.released import ReleasedField, ReleasedFusion
 from nerfdets_ns.detection.resample import Offsets
 from nerfdets_ns.geometry.boxes import Boxes
 from nerfdets_ns.geometry.cameras import Rays, floor_in_sight
+from nerfdets_ns.ops.dinov2 import FEATURE_WIDTH, patch_features
 from nerfdets_ns.ops.lift import Lifted
 from nerfdets_ns.ops.memory import keep_freed_memory
 from nerfdets_ns.ops.resnet import ResNet, normalize
@@ -42,6 +44,8 @@ class Trace:
     """The grid's points at all scales, where every stage anchors its boxes."""
     seen: Bool[Tensor, " point"]
     predictions: list[Predictions]
+    sampled_at: list[Float[Tensor, "fine 3"]]
+    """Where each stage looked up its features."""
 
 
 class Stage(nn.Module):
@@ -67,9 +71,10 @@ class Detector(nn.Module):
         self.use_bfloat16 = False
         """Whether the backbone, the necks and the field's MLP run in bfloat16. Geometry never does."""
         self.grid = Grid(config.grid, config.grid_extent, config.grid_center)
-        self.backbone = ResNet(config.backbone, config.backbone_stages)
-        self.backbone.freeze(config.frozen_stages)
-        self.fpn = FeaturePyramid(self.backbone.widths, config.width)
+        self.backbone = None if config.backbone == "dinov2" else ResNet(config.backbone, config.backbone_stages)
+        if self.backbone:
+            self.backbone.freeze(config.frozen_stages)
+        self.fpn = FeaturePyramid(self.backbone.widths if self.backbone else [FEATURE_WIDTH], config.width)
         self.field = (ReleasedField if config.field.released else Field)(config)
         self.stages = nn.ModuleList(
             Stage(config, len(classes), oriented, first=index == 0, last=index == config.offset_stages)
@@ -93,7 +98,7 @@ class Detector(nn.Module):
     def encode(self, views: Views, grid: Grid | None = None) -> Encoded:
         """A lone stage that takes the mean of the views needs only that mean, and not their feature maps."""
         grid, views = grid or self.grid_for(views), views.to(self.device)
-        passes, fusion = self._features(views.images), self.get_submodule("stages.0.fusion")
+        passes, fusion = self._features(views), self.get_submodule("stages.0.fusion")
         if len(self.stages) > 1 or self.config.fusion == "weighted" or len(views) <= self._views_per_pass:
             return self._encoded(views, _gathered(passes, len(views)), grid)
         points = grid.points()[: grid.points_per_scale[0]].to(self.device)
@@ -116,12 +121,12 @@ class Detector(nn.Module):
     def trace(self, encoded: Encoded, grid: Grid) -> Trace:
         assert encoded.fused is None or grid == encoded.grid
         points = grid.points().to(self.device)
-        anchors = sampled_at = points[: grid.points_per_scale[0]]
-        view_counts, predictions, previous = [], [], []
+        anchors = points[: grid.points_per_scale[0]]
+        sampled_at, view_counts, predictions, previous = [anchors], [], [], []
         for stage in self.stages:
             assert isinstance(stage, Stage)
-            fused, view_count = encoded.fused or stage.fusion(sampled_at, encoded)
-            volume = grid.as_volume(fused * self.field.opacity(sampled_at, encoded)[:, None])
+            fused, view_count = encoded.fused or stage.fusion(sampled_at[-1], encoded)
+            volume = grid.as_volume(fused * self.field.opacity(sampled_at[-1], encoded)[:, None])
             with encoded.autocast():
                 scales = stage.neck(stage.merge(torch.cat([volume, *previous], dim=1)) if previous else volume)
             scales = [scale.to(volume.dtype) for scale in scales]
@@ -129,8 +134,8 @@ class Detector(nn.Module):
             predictions.append(stage.head(scales))
             previous = scales[:1]
             if stage.offsets is not None:
-                sampled_at = anchors + stage.offsets(scales[0], predictions[-1], grid)
-        return Trace(points, grid.seen(view_counts[0]), predictions)
+                sampled_at.append(anchors + stage.offsets(scales[0], predictions[-1], grid))
+        return Trace(points, grid.seen(view_counts[0]), predictions, sampled_at)
 
     @torch.no_grad()
     def detect(self, encoded: Encoded, min_score: float = SCORING_MIN_SCORE) -> Boxes:
@@ -170,15 +175,27 @@ class Detector(nn.Module):
             field_features = self.field.mapping(features).to(self.field.mapping.weight.dtype)
         return Encoded(views.cameras, views.images, features, field_features, grid, self.use_bfloat16)
 
-    def _features(self, images: UInt8[Tensor, "view 3 height width"]) -> Iterator[Tensor]:
+    def _features(self, views: Views) -> Iterator[Float[Tensor, "few map_height map_width channel"]]:
         """The feature maps, a few views at a time."""
-        if images.is_cpu:
+        if views.images.is_cpu:
             keep_freed_memory()
+        return self._from_resnet(self.backbone, views.images) if self.backbone else self._from_patches(views)
+
+    def _from_patches(self, views: Views) -> Iterator[Tensor]:
+        size = [math.ceil(side / STRIDE) for side in views.images.shape[2:]]
+        patches = patch_features(views.images, bfloat16=self.use_bfloat16) if views.features is None else views.features
+        with self._autocast():
+            maps = self.fpn([patches.permute(0, 3, 1, 2).to(self.fpn.output.weight.dtype)])
+        return (
+            F.interpolate(few, size, mode="bilinear").permute(0, 2, 3, 1) for few in maps.split(self._views_per_pass)
+        )
+
+    def _from_resnet(self, resnet: ResNet, images: UInt8[Tensor, "view 3 height width"]) -> Iterator[Tensor]:
         _, _, height, width = images.shape
         sides = (self.config.images.long_side, self.config.images.short_side)
         padded_width, padded_height = sides if width >= height else reversed(sides)
         dtype = torch.bfloat16 if self.use_bfloat16 else self.fpn.output.weight.dtype
-        backbone = self.backbone.folded(dtype, lean=torch.is_grad_enabled() and len(images) > self._views_per_pass)
+        backbone = resnet.folded(dtype, lean=torch.is_grad_enabled() and len(images) > self._views_per_pass)
 
         def features_of(few: Tensor) -> Tensor:
             padded = F.pad(normalize(as_colors(few)), (0, 0, 0, padded_width - width, 0, padded_height - height))

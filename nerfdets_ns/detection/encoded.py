@@ -38,8 +38,7 @@ class Encoded:
         return as_colors(self.images)
 
     def autocast(self) -> torch.autocast:
-        # The cache would hold a second copy of a neck's weights, each of which is used once.
-        return torch.autocast(self.images.device.type, torch.bfloat16, enabled=self.use_bfloat16, cache_enabled=False)
+        return torch.autocast(self.images.device.type, torch.bfloat16, enabled=self.use_bfloat16)
 
 
 def as_colors(images: UInt8[Tensor, "view 3 height width"]) -> Float[Tensor, "view height width 3"]:

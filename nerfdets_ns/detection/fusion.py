@@ -6,7 +6,7 @@ from torch import Tensor, nn
 
 from nerfdets_ns.detection.config import DetectorConfig
 from nerfdets_ns.detection.encoded import Encoded, strided_maps
-from nerfdets_ns.ops.lift import Lifted, Weighted, lift
+from nerfdets_ns.ops.lift import Lifted, Pooling, Weighted, lift
 
 DISTANCE_UNIT_METRES = 8.0
 DISTANCE_GAIN = 30.0  # The paper's A.
@@ -17,14 +17,17 @@ class MeanFusion(nn.Module):
         super().__init__()
 
     def forward(self, points: Float[Tensor, "point 3"], encoded: Encoded) -> Lifted:
-        return lift(points, encoded.cameras, [strided_maps(encoded.features)], "mean")
+        return lift(points, encoded.cameras, [strided_maps(encoded.features)], self.pooling())
+
+    def pooling(self) -> Pooling:
+        return "mean"
 
 
-class WeightedFusion(nn.Module):
+class WeightedFusion(MeanFusion):
     """Multi-head weighted fusion: one linear layer over [features, distance code] gives values and logits."""
 
     def __init__(self, config: DetectorConfig) -> None:
-        super().__init__()
+        super().__init__(config)
         self.heads = config.fusion_heads
         self.distance_code = nn.Linear(1, config.distance_width)
         self.input_widths = [config.width, config.distance_width]
@@ -33,9 +36,8 @@ class WeightedFusion(nn.Module):
             self.linear.weight[-self.heads :] = 0
             self.linear.bias[-self.heads :] = 0
 
-    def forward(self, points: Float[Tensor, "point 3"], encoded: Encoded) -> Lifted:
+    def pooling(self) -> Pooling:
         feature_weight, distance_weight = self.linear.weight.split(self.input_widths, dim=1)
         frequencies = DISTANCE_GAIN / DISTANCE_UNIT_METRES * self.distance_code.weight[:, 0]
         phases = DISTANCE_GAIN * self.distance_code.bias
-        pooling = Weighted(self.heads, frequencies, phases, distance_weight, self.linear.bias, feature_weight)
-        return lift(points, encoded.cameras, [strided_maps(encoded.features)], pooling)
+        return Weighted(self.heads, frequencies, phases, distance_weight, self.linear.bias, feature_weight)

@@ -57,7 +57,7 @@ def demo(out: Path | str = "outputs/demo", *, steps: int | None = None, viewer: 
     scores = score_boxes([(one.boxes, one.truth or one.boxes[:0]) for one in displays.values()], detector.classes)
     log.info("mAP@.25 is %.2f. The boxes and pictures are in %s.", scores["mAP_0.25"], out)
     if viewer:
-        view_rooms(entries, lambda room: displays[room.id], Path(out), min_score=shown)
+        view_rooms(entries, lambda room: displays[room.id], Path(out), min_score=shown, detector=detector)
     return scores
 
 
@@ -78,6 +78,7 @@ def _train(steps: int) -> Detector:
     method, size = NERFDETS_TINY, NERFDETS_TINY.detector.images
     torch.manual_seed(0)
     detector = prepared(Detector(method.detector, CLASSES, oriented=True), None, "auto")
+    assert detector.backbone
     detector.backbone.load_imagenet_weights()
     rooms = _rendered_rooms(TRAINING_SEED, steps // 4 + 1, frames=24, width=size.long_side, height=size.short_side)
     with TemporaryDirectory() as folder:

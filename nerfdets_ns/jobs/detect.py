@@ -92,7 +92,13 @@ def detect(
     if view:
         as_placed = [replace(entry, open=partial(placed.__getitem__, entry.id)) for entry in entries]
         shown = detector.confident_score if min_score is None else min_score
-        view_rooms(as_placed, lambda room: displays[room.id].with_thumbnails_of(room), Path(out), min_score=shown)
+        view_rooms(
+            as_placed,
+            lambda room: displays[room.id].with_thumbnails_of(room),
+            Path(out),
+            min_score=shown,
+            detector=detector,
+        )
     return {entry.id: Path(out) / entry.id / BOXES_FILE for entry in entries}
 
 

@@ -18,20 +18,23 @@ from nerfdets_ns.geometry.similarity import levelling, similarity
 from nerfdets_ns.jobs.common import choose_scenes
 from nerfdets_ns.jobs.score_objects import score_objects
 from nerfdets_ns.messages import DataError
-from nerfdets_ns.metrics.boxes import score_boxes
+from nerfdets_ns.metrics.boxes import class_curves, score_curves
 
 log = logging.getLogger(__name__)
 NamedBoxes = tuple[Boxes, tuple[str, ...]]
 
 
-def score(data: Path | str, results: Path | str, *, split: SplitChoice | None = None) -> dict[str, float]:
+def score(
+    data: Path | str, results: Path | str, *, split: SplitChoice | None = None, out: Path | str | None = None
+) -> dict[str, float]:
     """mAP and mAR as fractions, per class too. `data` is a data set, or a folder of `<scene id>/boxes.json`.
 
     Classes match by name, in any letter case, or else by alias. Every labelled scene of the split needs its result.
-    For objects, the scores are those of `score_objects`.
+    For objects, the scores are those of `score_objects`. `out` gets pictures: the worst scenes and, for boxes,
+    precision against recall.
     """
     if holds_objects(Path(data)) or holds_reconstructions(Path(results)):
-        return score_objects(Path(data), Path(results), split)
+        return score_objects(Path(data), Path(results), split, Path(out) if out else None)
     truth, truth_is_complete = _read_truth(Path(data), split)
     files = {room_id: Path(results) / room_id / BOXES_FILE for room_id in truth}
     if missing := [room_id for room_id, file in files.items() if not file.is_file()]:
@@ -47,10 +50,16 @@ def score(data: Path | str, results: Path | str, *, split: SplitChoice | None = 
     def indexed(boxes: Boxes, names: tuple[str, ...]) -> Boxes:
         return boxes.relabelled([scored_as.get(class_key(name), "") for name in names], classes)
 
-    scores = score_boxes([_comparable(indexed(*found[room]), indexed(*truth[room])) for room in truth], classes)
-    if not scores:
+    rooms = {room: _comparable(indexed(*found[room]), indexed(*truth[room])) for room in truth}
+    if not (curves := class_curves(rooms.values(), classes)):
         raise DataError(f"{data} has no true boxes in these scenes. Choose a labelled split with --split.")
-    return scores
+    if out:
+        from nerfdets_ns.viz import charts  # Matplotlib is slow to import.
+
+        charts.write_curves(Path(out) / charts.CURVES_FILE, curves)
+        charts.write_worst_rooms(Path(out) / charts.WORST_FILE, rooms, classes)
+        log.info("Wrote %s and %s to %s.", charts.CURVES_FILE, charts.WORST_FILE, out)
+    return score_curves(curves)
 
 
 def _names_in(rooms: Iterable[NamedBoxes]) -> tuple[str, ...]:

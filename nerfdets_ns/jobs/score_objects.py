@@ -1,9 +1,12 @@
 """`nerfdets score` for objects: compares new views and surfaces with the true ones."""
 
 import logging
+from collections.abc import Iterator
 from pathlib import Path
 
 import torch
+from jaxtyping import UInt8
+from torch import Tensor
 
 from nerfdets_ns.data.objects import by_area, load_shots, on_black, score_mesh, sized_by_depth, true_surface
 from nerfdets_ns.dataset import ObjectEntry, SplitChoice
@@ -19,9 +22,12 @@ from nerfdets_ns.metrics.surfaces import WORST_CHAMFER, pool_objects
 from nerfdets_ns.scene import Object, Shots
 
 log = logging.getLogger(__name__)
+Pair = tuple[UInt8[Tensor, "1 3 height width"], UInt8[Tensor, "1 3 height width"]]
 
 
-def score_objects(data: Path, results: Path, split: SplitChoice | None = None) -> dict[str, float]:
+def score_objects(
+    data: Path, results: Path, split: SplitChoice | None = None, out: Path | None = None
+) -> dict[str, float]:
     """PSNR, SSIM and Chamfer distances: means over the objects, and over those with each number of input views.
 
     `results` is what `reconstruct` wrote, or an unpacked submission. Every object of the split needs its result.
@@ -44,13 +50,37 @@ def score_objects(data: Path, results: Path, split: SplitChoice | None = None) -
             log.warning("%d objects have no %s, and so no %s: %s.", len(names), lack, key, such_as(names))
     if not (pooled := pool_objects(rows)):
         raise DataError(f"{data} has nothing to score against. Keep some frames as targets, with a smaller --views.")
+    if out:
+        _draw_worst(out, results, [(scores, entry) for entry, (_, scores) in zip(entries, rows, strict=True)])
     return pooled
+
+
+def _draw_worst(out: Path, results: Path, scored: list[tuple[dict[str, float], ObjectEntry]]) -> None:
+    from nerfdets_ns.viz import charts  # Matplotlib is slow to import.
+
+    pictures = {}
+    for scores, entry in sorted((one for one in scored if "psnr" in one[0]), key=lambda one: one[0]["psnr"])[
+        : charts.WORST_SCENES
+    ]:
+        _, pairs = _compared_views(entry.open(), entry, results / entry.id)
+        worst = min(pairs, key=lambda pair: score_images(*pair)["psnr"])
+        pictures[f"{entry.id}: {scores['psnr']:.1f} dB"] = torch.cat(worst)
+    if pictures:
+        charts.write_worst_objects(out / charts.WORST_FILE, pictures)
+        log.info("Wrote %s to %s.", charts.WORST_FILE, out)
 
 
 def _score(entry: ObjectEntry, folder: Path) -> tuple[int | None, dict[str, float]]:
     obj = entry.open()
     for problem in obj.problems:
         log.warning("%s: %s", obj.id, problem)
+    views, pairs = _compared_views(obj, entry, folder)
+    return views, pool_objects([(None, score_images(*pair)) for pair in pairs]) | _score_surface(
+        sized_by_depth(obj), folder
+    )
+
+
+def _compared_views(obj: Object, entry: ObjectEntry, folder: Path) -> tuple[int | None, Iterator[Pair]]:
     shots = obj.test_shots or obj.shots
     views, targets = _targets(obj, shots, folder, held_out=entry.split == "test")
     if missing := [name for name in targets if not image_path(folder, name).is_file()]:
@@ -58,8 +88,7 @@ def _score(entry: ObjectEntry, folder: Path) -> tuple[int | None, dict[str, floa
             f"{folder} has no image for {len(missing)} of the {len(targets)} target views: {such_as(missing)}. "
             "Run `nerfdets reconstruct` on this object again."
         )
-    images = [(None, _score_image(obj, shots, name, image_path(folder, name))) for name in targets]
-    return views, pool_objects(images) | _score_surface(sized_by_depth(obj), folder)
+    return views, (_render_and_photo(obj, shots, name, image_path(folder, name)) for name in targets)
 
 
 def _targets(obj: Object, shots: Shots, folder: Path, *, held_out: bool) -> tuple[int | None, list[str]]:
@@ -83,7 +112,7 @@ def _targets(obj: Object, shots: Shots, folder: Path, *, held_out: bool) -> tupl
     return len(recorded.inputs), [name for name in dict.fromkeys(recorded.targets) if name not in recorded.inputs]
 
 
-def _score_image(obj: Object, shots: Shots, name: str, path: Path) -> dict[str, float]:
+def _render_and_photo(obj: Object, shots: Shots, name: str, path: Path) -> Pair:
     rendered = on_black(read_rgba(path))[..., :3]
     height, width, _ = rendered.shape
     stored = shots.cameras([index := shots.names.index(name)])
@@ -94,7 +123,7 @@ def _score_image(obj: Object, shots: Shots, name: str, path: Path) -> dict[str, 
         )
     truth = load_shots(obj, shots, [index], min(SCORED_SIDE, max(width, height)), depth=False)
     small = by_area(rendered, truth.cameras.width, truth.cameras.height)
-    return score_images(torch.from_numpy(small).permute(2, 0, 1)[None], truth.images)
+    return torch.from_numpy(small).permute(2, 0, 1)[None], truth.images
 
 
 def _score_surface(obj: Object, folder: Path) -> dict[str, float]:

@@ -9,6 +9,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from nerfdets_ns.dataset import RoomEntry
+from nerfdets_ns.detection.detector import Detector
+from nerfdets_ns.detection.storage import AnyDetector
+from nerfdets_ns.detection.viewing import Viewing
+from nerfdets_ns.detection.workings import workings_of
 from nerfdets_ns.scene import Room
 from nerfdets_ns.viz.display import CONFIDENT_SCORE, Display
 
@@ -28,13 +32,16 @@ def view_rooms(
     out: Path,
     *,
     min_score: float = CONFIDENT_SCORE,
+    detector: AnyDetector | None = None,
 ) -> None:
     """Shows rooms and lets their boxes be corrected. Labels that have no place in the data go under `out`.
 
-    Each display must be in the frame of the room that it is asked for.
+    Each display must be in the frame of the room that it is asked for. One of the papers' detectors can be looked
+    into.
     """
     from nerfdets_ns.viz.labelling import Labelling
     from nerfdets_ns.viz.room_editor import RoomEditor
+    from nerfdets_ns.viz.workings import Inspector
 
     by_id = {entry.id: entry for entry in entries}
     room = lru_cache(KEPT_ROOMS)(lambda room_id: by_id[room_id].open())
@@ -43,7 +50,12 @@ def view_rooms(
     def label(room_id: str) -> Labelling:
         return Labelling(by_id[room_id], room(room_id), out)
 
-    serve(lambda server: RoomEditor(server, list(by_id), load, label, min_score=min_score))
+    inspector = None
+    if isinstance(detector, Detector):
+        inspector = Inspector(
+            len(detector.stages), lambda room_id: workings_of(detector, Viewing(room(room_id)).views(detector))
+        )
+    serve(lambda server: RoomEditor(server, list(by_id), load, label, min_score=min_score, inspector=inspector))
 
 
 def serve(build: "Callable[[ViserServer], SceneViewer]") -> None:

@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 import torch
 import torch.nn.functional as F
 from einops import einsum
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
@@ -112,14 +112,35 @@ def lift_reference(
         code = pooling.code((points - cameras.positions[:, None]).norm(dim=-1))
         samples = F.linear(samples, pooling.feature_weight) + F.linear(code, pooling.weight, pooling.bias)
         values, logits = _split_heads(samples, pooling.heads)
-        weights = logits.masked_fill(~seen, torch.finfo(logits.dtype).min).softmax(dim=0) * seen
-        fused = einsum(weights, values, "view point head, view point head channel -> point head channel")
+        fused = einsum(
+            _shares(logits, visible), values, "view point head, view point head channel -> point head channel"
+        )
         return Lifted(fused.flatten(1), count)
     divisor = count.clamp(min=1)[:, None]
     mean = (samples * seen).sum(0) / divisor
     if pooling == "mean":
         return Lifted(mean, count)
     return Lifted(torch.cat([mean, ((samples - mean).square() * seen).sum(0) / divisor], dim=-1), count)
+
+
+def view_weights(
+    points: Float[Tensor, "point 3"], cameras: Cameras, maps: FeatureMaps, pooling: Pooling
+) -> Float[Tensor, "view point"]:
+    """Each view's share in what `lift` gives a point, as a mean over the heads."""
+    pixels, depth = project(points, cameras)
+    logits = torch.zeros_like(depth)[..., None]
+    if isinstance(pooling, Weighted):
+        rows, code = slice(-pooling.heads, None), pooling.code((points - cameras.positions[:, None]).norm(dim=-1))
+        maps = replace(maps, values=F.linear(maps.values, pooling.feature_weight[rows].to(maps.values)).to(points))
+        logits = lookup_reference(maps, pixels) + F.linear(code, pooling.weight[rows])
+    return _shares(logits, in_view(pixels, depth, cameras)).mean(-1)
+
+
+def _shares(
+    logits: Float[Tensor, "view point head"], visible: Bool[Tensor, "view point"]
+) -> Float[Tensor, "view point head"]:
+    """Equation 1's softmax, over the views that see each point."""
+    return logits.masked_fill(~visible[..., None], torch.finfo(logits.dtype).min).softmax(dim=0) * visible[..., None]
 
 
 def _lift_visible(

@@ -85,9 +85,11 @@ class EditPanel:
         self._note.content = "".join(f"&#{ord(char)};" for char in text.replace("/", "/\u200b"))
 
     def show_photos(self, pictures: Sequence[Picture]) -> None:
-        files = (base64.b64encode(encode_image(picture, ".jpg")).decode() for picture in pictures)
-        images = "\n\n".join(f"![The box on a photo](data:image/jpeg;base64,{file})" for file in files)
-        self._photos.content = images or "No photo sees this box."
+        self._photos.content = "\n\n".join(map(as_markdown, pictures)) or "No photo sees this box."
+
+
+def as_markdown(picture: Picture) -> str:
+    return f"![The box on a photo](data:image/jpeg;base64,{base64.b64encode(encode_image(picture, '.jpg')).decode()})"
 
 
 def offer(dropdown: viser.GuiDropdownHandle[str], options: Sequence[str], value: str | None = None) -> None:

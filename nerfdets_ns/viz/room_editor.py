@@ -28,6 +28,7 @@ from nerfdets_ns.viz.labelling import Labelling
 from nerfdets_ns.viz.placing import boxes_on_ray, clicked_point, floor_height, new_box, tightened
 from nerfdets_ns.viz.room_viewer import MAX_BOXES, RoomViewer, class_choices
 from nerfdets_ns.viz.viewer import plain_theme
+from nerfdets_ns.viz.workings import Inspector
 
 log = logging.getLogger(__name__)
 PHOTOS, PHOTO_SIZE = 3, ImageSize(640, 480)
@@ -50,8 +51,9 @@ class RoomEditor(RoomViewer):
         label: Callable[[str], Labelling],
         *,
         min_score: float,
+        inspector: Inspector | None = None,
     ) -> None:
-        super().__init__(server, room_ids, (), load, min_score=min_score, listen=False)
+        super().__init__(server, room_ids, (), load, min_score=min_score, inspector=inspector, listen=False)
         self._label, self._opened = label, dict[str, Labelling]()
         self.classes: list[str] = []
         self._floor, self._adding, self._drawn = 0.0, False, None
@@ -92,7 +94,7 @@ class RoomEditor(RoomViewer):
         room_id = self.picker.value
         self._settle()
         self._show_tools(False)  # They stay hidden if the room cannot be read.
-        self.display = self.load(room_id)
+        self._load_display()
         # A room that was only looked at is read again.
         self._opened = {name: held for name, held in self._opened.items() if held.draft.touched or held.unsaved}
         self.labelling = self._opened[room_id] = self._opened.get(room_id) or self._label(room_id)
@@ -215,6 +217,7 @@ class RoomEditor(RoomViewer):
         labelling.start_from(unpacked(self.display.confident(self.min_score.value)[:MAX_BOXES], self.display.classes))
         self._drawn = None
         self._draw_draft()
+        self._draw_workings()
 
     def _draw_draft(self, held: str = "") -> None:
         labelling, draft = self.labelling, self.labelling.draft

@@ -12,6 +12,7 @@ from nerfdets_ns.geometry.boxes import Boxes
 from nerfdets_ns.viz.colors import box_colors
 from nerfdets_ns.viz.display import CONFIDENT_SCORE, MAX_CAMERAS, Display
 from nerfdets_ns.viz.viewer import SceneViewer
+from nerfdets_ns.viz.workings import Inspector, WorkingsPanel
 
 ALL_CLASSES = "all classes"
 MAX_BOXES = 150
@@ -37,6 +38,7 @@ class RoomViewer(SceneViewer):
         *,
         scale: float = 1.0,
         min_score: float = CONFIDENT_SCORE,
+        inspector: Inspector | None = None,
         listen: bool = True,
     ) -> None:
         """A subclass that has more to set up calls `listen` itself."""
@@ -48,6 +50,7 @@ class RoomViewer(SceneViewer):
             self.show_truth = gui.add_checkbox("True boxes", False)
             self.show_cameras = gui.add_checkbox("Cameras", True)
             self.show_points = gui.add_checkbox("Point cloud", True)
+        self.workings = inspector and WorkingsPanel(server, inspector, scale, lambda: self._redraw(self._draw_workings))
         for control in (self.min_score, self.only_class, self.show_truth):
             control.on_update(lambda _: self._redraw(self._draw_boxes))
         for control in (self.show_cameras, self.show_points):
@@ -56,9 +59,14 @@ class RoomViewer(SceneViewer):
             self.listen()
 
     def _load_and_draw(self) -> None:
-        self.display = self.load(self.picker.value)
+        self._load_display()
         self._draw_boxes()
         self._draw_room()
+
+    def _load_display(self) -> None:
+        self.display = self.load(self.picker.value)
+        if self.workings:
+            self.workings.forget()
 
     def _overview(self) -> tuple[np.ndarray, float, np.ndarray]:
         low, high = self.display.bounds().numpy()
@@ -87,6 +95,12 @@ class RoomViewer(SceneViewer):
         texts = [f"{classes[label]} {score:.2f}" for label, score in zip(boxes.label, boxes.score, strict=True)]
         self._add_boxes("boxes", boxes, texts, box_colors(boxes, classes))
         self._draw_truth()
+        self._draw_workings()
+
+    def _draw_workings(self) -> None:
+        nodes = self._cleared("workings")
+        if self.workings:
+            nodes += self.workings.draw(self.picker.value, self._chosen_boxes(), self.display.classes)
 
     def _draw_truth(self) -> None:
         truth, classes = self._truth()

@@ -16,6 +16,7 @@ from nerfdets_ns.geometry.boxes import paired_iou, turn
 from nerfdets_ns.geometry.cameras import image_rays
 from nerfdets_ns.messages import DataError
 from nerfdets_ns.metrics.boxes import score_boxes
+from nerfdets_ns.ops.dinov2 import patch_features
 from nerfdets_ns.ops.lift import lift_reference
 from nerfdets_ns.scene import Views
 from tests.samples import BOXES, CLASSES, SMALL, random_views, small_detector, small_example
@@ -209,3 +210,18 @@ def test_the_full_methods_have_their_known_sizes(method, millions):
 def test_impossible_settings_are_refused(changes):
     with pytest.raises(DataError, match="settings cannot be used"):
         replace(SMALL, **changes)
+
+
+def test_dinov2s_cached_features_give_the_losses_of_its_images():
+    detector, example = small_detector(backbone="dinov2"), small_example(flip=False)
+    cached = replace(example.sources, features=patch_features(example.sources.images))
+    assert_close(detector(replace(example, sources=cached)), detector(example))
+    assert detector(replace(example, sources=replace(cached, features=0 * cached.features))) != detector(example)
+
+
+def test_cached_features_are_mirrored_with_their_images_only_on_request():
+    views = random_views()
+    views = replace(views, features=views.images.permute(0, 2, 3, 1))
+    examples = [small_example(views, seed=seed, flip_features=True) for seed in range(6)]
+    assert all(torch.equal(one.sources.features, one.sources.images.permute(0, 2, 3, 1)) for one in examples)
+    assert any(small_example(views, seed=seed).sources.features is None for seed in range(6))

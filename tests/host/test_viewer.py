@@ -64,6 +64,8 @@ def test_ns_viewer_shows_labels_and_follows_its_controls(run, rooms, tmp_path):
         expect(labels(page)).to_have_count(0)
 
         choose(page, "Class", "all classes")
+        page.get_by_label("Opacity").check()
+        expect(page.get_by_text("Opacity is from")).to_be_visible()
         page.get_by_label("True boxes").check()
         for room in sorted(rooms.iterdir())[:2]:
             choose(page, "Scene", room.name)
@@ -87,10 +89,17 @@ def test_boxes_appear_while_ns_train_runs(rooms, tmp_path):
         assert f"locally at: http://{page.url.split('/')[2]}" in (tmp_path / "log").read_text()
 
 
-def test_detect_shows_its_results(run, rooms, tmp_path):
+def test_detect_shows_its_results_and_its_workings(run, rooms, tmp_path):
     command = [program("nerfdets"), "detect", rooms, "--split", "val", "--weights", run, "--out", tmp_path, "--view"]
     with opened([*command, "--min-score", 0], tmp_path / "log") as page:
         expect(labels(page).first).to_be_visible()
+        page.get_by_role("slider").first.press("ArrowRight")
+        page.get_by_label("Opacity").check()
+        expect(page.get_by_text("Opacity is from")).to_be_visible()
+        choose(page, "Samples", "stage 3")
+        expect(page.get_by_text("off the grid")).to_be_visible()
+        choose(page, "Views for", re.compile("^1: "))
+        expect(page.get_by_alt_text("The box on a photo")).to_have_count(3)
 
 
 def test_ns_viewer_rebuilds_an_object_from_fewer_views_and_fine_tunes(object_run, tmp_path):

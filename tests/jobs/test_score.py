@@ -3,6 +3,7 @@ import logging
 import pytest
 
 from nerfdets_ns.formats.aliases import KINDS, SCANNET_CLASSES, SHIPPED_CLASSES, SYNONYMS, canonical_name
+from nerfdets_ns.formats.images import read_color
 from nerfdets_ns.jobs.score import score
 from tests.formats import writers as w
 
@@ -52,3 +53,13 @@ def test_every_alias_leads_to_a_shipped_class():
     aliases = [word for table in (SYNONYMS, KINDS) for words in table.values() for word in words]
     assert {canonical_name(name) for name in (*aliases, *SCANNET_CLASSES)} - set(SHIPPED_CLASSES) == {"counter"}
     assert [canonical_name(name) for name in ("Desk", "trash-can", " Piano")] == ["table", "garbage_bin", "piano"]
+
+
+def test_pictures_are_drawn_for_any_names_and_change_no_score(tmp_path):
+    names = ["$\\broken{$", "椅子", "table"]
+    truth, found = write(tmp_path / "truth", names), write(tmp_path / "found", [names[0], "table"], names)
+    assert score(truth, found, out=tmp_path / "out") == score(truth, found)
+    assert read_color(tmp_path / "out/precision_recall.png").std() > 10
+    worst = read_color(tmp_path / "out/worst.png")[:-60].reshape(-1, 1, 3).astype(int)
+    right, wrong, missed = (abs(worst - [(46, 158, 79), (224, 60, 49), (45, 108, 223)]).max(-1) < 30).sum(0)
+    assert min(right, wrong, missed) > 50

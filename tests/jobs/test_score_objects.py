@@ -91,3 +91,11 @@ def test_an_unpacked_submission_is_scored_against_the_challenges_truth(tmp_path)
     shutil.rmtree(root / "test")
     with pytest.raises(DataError, match="no true images"):
         score(root, result.parent)
+
+
+def test_the_worst_render_is_drawn_beside_its_photo(scored, tmp_path):
+    data, result = scored
+    write_image(result / "images/r_2.png", np.full((s.HEIGHT, s.WIDTH, 3), (255, 0, 255), np.uint8))
+    score(data, result.parent, out=tmp_path / "pictures")
+    picture = read_rgba(tmp_path / "pictures/worst.png")[..., :3]
+    assert min((picture == color).all(-1).mean() for color in ((255, 0, 255), s.RGB)) > 0.005

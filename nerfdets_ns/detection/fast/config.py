@@ -1,6 +1,7 @@
 """The settings of `nerfdets-fast`."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 from nerfdets_ns.data.frames import ImageSize
 from nerfdets_ns.messages import require_settings
@@ -28,6 +29,7 @@ class FastConfig:
     volume_width: int = 32
     """Channels of the finest volume. Each of the two coarser ones has twice as many."""
     head_width: int = 128
+    caches_features: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         widths = (self.image_width, self.point_width, self.volume_width, self.head_width)

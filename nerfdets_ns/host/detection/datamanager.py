@@ -60,8 +60,8 @@ class RoomsDataManager(ScenesDataManager[RoomEntry]):
     ) -> None:
         folder = config.cache_dir or default_cache_folder()
         self.sampling, self.classes = config.sampling, classes
-        best = isinstance(detector, FastConfig)
-        self.train_cache = FrameCache(folder, detector.images, config.sampling.max_frames, ".jpg", best, _in_metres)
+        cached, best = detector.caches_features, isinstance(detector, FastConfig)
+        self.train_cache = FrameCache(folder, detector.images, config.sampling.max_frames, ".jpg", cached, _in_metres)
         self.eval_cache = FrameCache(folder, detector.images, detector.views, ".png", best, _in_metres)
         super().__init__(config, self._open_views)
 

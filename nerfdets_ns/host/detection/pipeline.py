@@ -85,11 +85,11 @@ class DetectionPipeline(HostedPipeline):
             log.info("Starting from %s. New classes: %s.", name, ", ".join(new) or "none")
         elif isinstance(detector, FastDetector):
             detector.depth.calibrate(self.datamanager.some_features(self.device))
-        elif model.pretrained:
+        elif model.pretrained and detector.backbone:
             detector.backbone.load_imagenet_weights()
 
     def training_batches(self, seed: int, steps: range) -> Iterator[list[Example]]:
-        if isinstance(self._model.detector, FastDetector):
+        if self.config.model.detector.caches_features:
             self.datamanager.store_features(self.device)
         return self.datamanager.training_batches(seed, steps)
 
