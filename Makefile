@@ -12,7 +12,7 @@ demo: $(INSTALLED)
 	$(BIN)/nerfdets demo $(ARGS)
 
 test: $(INSTALLED)
-	$(BIN)/pytest $(ARGS)
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses logical --maxprocesses 4 --dist loadfile $(ARGS)
 
 bench: $(INSTALLED)
 	$(BIN)/python -m benchmarks $(ARGS)
@@ -25,7 +25,7 @@ weights: $(INSTALLED)
 		--steps-per-eval-batch 0 --steps-per-eval-image 0 --steps-per-eval-all-images 0 any-data --train-split all
 	$(BIN)/nerfdets export $(WORK)/runs/nerfdets-fast/first $(WORK)/nerfdets-fast.safetensors
 
-# Trains the shipped object network again, into $(WORK)/objects/sparse-pixelnerf-fast.safetensors.
+# Trains the shipped object network again, into $(WORK)/objects/stage-2/sparse-pixelnerf-fast.safetensors.
 object-weights: $(INSTALLED)
 	$(BIN)/python -m recipes.objects $(WORK)/objects --furniture $(ASSETS) --scans $(SCANS) $(ARGS)
 

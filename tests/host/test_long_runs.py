@@ -10,6 +10,7 @@ from filelock import FileLock
 from safetensors.torch import load_file
 from torch.testing import assert_close
 
+import nerfdets_ns
 from nerfdets_ns.fit import Fitter
 from nerfdets_ns.host.config_files import vet_loaded_config
 from nerfdets_ns.host.detection.pipeline import DetectionPipeline
@@ -130,3 +131,17 @@ def test_two_devices_end_with_the_weights_and_scores_of_one(rooms, tmp_path):
     one, two = newest_run(tmp_path / "one"), newest_run(tmp_path / "two")
     assert_close(weights_of(two), weights_of(one), atol=1e-6, rtol=1e-4)
     assert (two / "best/score.json").read_text() == (one / "best/score.json").read_text()
+
+
+def test_nothing_is_written_into_the_data(rooms, tmp_path):
+    """Permissions would not stop root, so this compares every file's and folder's date."""
+    data = shutil.copytree(rooms, tmp_path / "data")
+
+    def dates():
+        return {path: path.stat().st_mtime_ns for path in (data, *data.rglob("*"))}
+
+    before, run = dates(), resumable(data, tmp_path / "runs", steps=1)
+    scored(run, tmp_path)
+    nerfdets_ns.detect(data, tmp_path / "found", run, split="val")
+    nerfdets_ns.score(data, tmp_path / "found", split="val")
+    assert dates() == before

@@ -74,7 +74,7 @@ def test_the_challenge_trains_its_baseline_and_its_winner(test_data, tmp_path, c
 
 def test_each_room_ablation_is_another_detector(tmp_path, commands, monkeypatch):
     (tmp_path / "assets/crate").mkdir(parents=True)
-    for name in "abcd":  # Their names put some on each side of the benchmark.
+    for name in "a0":  # Their names put some on each side of the benchmark.
         trimesh.creation.box().export(tmp_path / f"assets/crate/{name}.glb")
     monkeypatch.setattr(room_recipe, "REDUCED", f"{room_recipe.REDUCED} {DETECTOR}.width 8 {DETECTOR}.head-width 8")
     monkeypatch.setattr(room_recipe, "GRID_SIDE", 8)
