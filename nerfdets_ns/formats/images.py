@@ -3,13 +3,15 @@
 import io
 import struct
 import sys
-from contextlib import redirect_stdout, suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout, suppress
 from pathlib import Path
 from typing import Literal
 
 import cv2
 import numpy as np
 from jaxtyping import Float, Integer, Shaped, UInt8, UInt16
+from PIL import Image
 
 from nerfdets_ns.formats.files import atomic_path
 from nerfdets_ns.formats.reading import accessing, parsing, read_bytes
@@ -23,6 +25,7 @@ PALETTE_SAMPLES = 20_000
 
 _NOT_DEPTH = "this is not a depth image. Store depth as a 16-bit grey PNG, in millimetres."
 _DAMAGED = "the image is damaged, or is neither JPEG nor PNG. Copy or download it again."
+_TOO_LARGE = "the image has over 178 megapixels, which is the limit. Shrink it."
 _JPEG_OPTIONS = (
     *(cv2.IMWRITE_JPEG_QUALITY, 95),
     *(cv2.IMWRITE_JPEG_SAMPLING_FACTOR, cv2.IMWRITE_JPEG_SAMPLING_FACTOR_444),
@@ -65,17 +68,19 @@ def read_depth(path: Path) -> UInt16[np.ndarray, "height width"]:
 def read_photo(path: Path, shape: tuple[int, int], long_side: int) -> UInt8[np.ndarray, "height width 3"]:
     """RGB in the proportions of `shape`, its camera's width and height. A JPEG may shrink towards `long_side`."""
     data = read_bytes(path)
-    size, by_exif = _photo_size(data, path, shape)
+    with _photo_header(data, path) as header:
+        size, by_exif = _photo_size(header, path, shape)
     # JPEG decodes faster at a fraction of its size, but a last part block would shift the picture.
     fits = [factor for factor in _REDUCED if max(size) >= factor * long_side and not any(np.mod(size, factor))]
     flags = _REDUCED[fits[0]] if fits and data.startswith(_JPEG_START) else cv2.IMREAD_COLOR
-    image = _decode(data, path, flags if by_exif else flags | cv2.IMREAD_IGNORE_ORIENTATION)
+    image = _decode_unlimited(data, path, flags if by_exif else flags | cv2.IMREAD_IGNORE_ORIENTATION)
     return cv2.cvtColor(image, cv2.COLOR_BGR2RGB)
 
 
 def read_photo_size(path: Path, shape: tuple[int, int]) -> tuple[int, int]:
     """The width and height of what `read_photo` reads, before any shrinking."""
-    return _photo_size(read_bytes(path), path, shape)[0]
+    with _photo_header(read_bytes(path), path) as header:
+        return _photo_size(header, path, shape)[0]
 
 
 def read_mask(path: Path) -> UInt8[np.ndarray, "height width"]:
@@ -99,15 +104,12 @@ def turned_like_photo(
     image: Shaped[np.ndarray, "height width"], path: Path, photo: Path, shape: tuple[int, int]
 ) -> Shaped[np.ndarray, "rows columns"]:
     """A mask or depth map the way round of `read_photo`'s image. Some tools apply a photo's EXIF turn, and some not."""
-    from PIL import Image
-
     height, width = image.shape
     if (width - height) * (shape[0] - shape[1]) >= 0:
         return image
-    data = read_bytes(photo)
-    _, by_exif = _photo_size(data, photo, shape)
-    with Image.open(io.BytesIO(data)) as opened:
-        turns = _EXIF_ANTICLOCKWISE_TURNS.get(opened.getexif().get(_EXIF_ORIENTATION, 1))
+    with _photo_header(read_bytes(photo), photo) as header:
+        _, by_exif = _photo_size(header, photo, shape)
+        turns = _EXIF_ANTICLOCKWISE_TURNS.get(header.getexif().get(_EXIF_ORIENTATION, 1))
     if turns is None:
         raise DataError(
             f"{path}: it is {width} x {height}, but its camera is for {shape[0]} x {shape[1]}. Turn it as its photo is."
@@ -202,8 +204,6 @@ def write_image(path: Path, image: Integer[np.ndarray, "height width *channel"])
 
 def write_gif(path: Path, frames: UInt8[np.ndarray, "frame height width 3"], seconds: float) -> None:
     """It loops. One palette for all frames is faster than one for each, and does not flicker."""
-    from PIL import Image
-
     pixels = frames.reshape(-1, 1, 3)
     palette = Image.fromarray(pixels[np.random.default_rng(0).integers(len(pixels), size=PALETTE_SAMPLES)]).quantize()
     first, *others = (Image.fromarray(frame).quantize(palette=palette, dither=Image.Dither.NONE) for frame in frames)
@@ -212,26 +212,34 @@ def write_gif(path: Path, frames: UInt8[np.ndarray, "frame height width 3"], sec
         first.save(partial, "GIF", save_all=True, append_images=others, **options)
 
 
-def _photo_size(data: bytes, path: Path, shape: tuple[int, int]) -> tuple[tuple[int, int], bool]:
-    """The size, from the header, and whether it is that of the photo turned as its EXIF says.
+@contextmanager
+def _photo_header(data: bytes, path: Path) -> Iterator[Image.Image]:
+    """Within the limit on pixels. The block is guarded too, since Pillow reads a whole PNG to look for its EXIF."""
+    try:
+        with Image.open(io.BytesIO(data)) as header:
+            yield header
+    except DataError:
+        raise
+    except Image.DecompressionBombError as error:
+        raise DataError(f"{path}: {_TOO_LARGE}") from error
+    except Exception as error:  # Pillow meets a damaged file with any exception at all.
+        raise DataError(f"{path}: {_DAMAGED}") from error
+
+
+def _photo_size(header: Image.Image, path: Path, shape: tuple[int, int]) -> tuple[tuple[int, int], bool]:
+    """The size, and whether it is that of the photo turned as its EXIF says.
 
     Cameras describe the stored pixels, as in Nerfstudio, unless only the turned photo has their proportions.
     """
-    from PIL import Image
 
     def fits(width: int, height: int) -> bool:
         return abs(width * shape[1] - height * shape[0]) <= sum(shape)  # Each side may have been rounded.
 
-    _require_affordable(data, path)
-    try:
-        with Image.open(io.BytesIO(data)) as image:
-            width, height = image.size
-            if fits(width, height):
-                return (width, height), False
-            if fits(height, width) and image.getexif().get(_EXIF_ORIENTATION) in _EXIF_SIDEWAYS:
-                return (height, width), True
-    except Exception as error:  # Pillow meets a damaged file with any exception at all.
-        raise DataError(f"{path}: {_DAMAGED}") from error
+    width, height = header.size
+    if fits(width, height):
+        return (width, height), False
+    if fits(height, width) and header.getexif().get(_EXIF_ORIENTATION) in _EXIF_SIDEWAYS:
+        return (height, width), True
     raise DataError(
         f"{path}: the image is {width} x {height}, but its camera is for {shape[0]} x {shape[1]}. Give the size and "
         "intrinsics of the images as they are stored."
@@ -246,19 +254,17 @@ def _decode_8_bit(data: bytes, path: Path) -> UInt8[np.ndarray, "height width *c
     return cv2.convertScaleAbs(image, alpha=255 / 65535 if image.dtype == np.uint16 else 255)
 
 
-def _require_affordable(data: bytes, source: str | Path) -> None:
-    """A small file can claim gigabytes of pixels. Pillow has a limit, and reads only the header for it."""
-    from PIL import Image
-
-    with suppress(OSError, ValueError):  # Whether the file is sound is for the decoder to say.
-        try:
-            Image.open(io.BytesIO(data), formats=("JPEG", "PNG", "TIFF", "WEBP"))
-        except Image.DecompressionBombError as error:
-            raise DataError(f"{source}: the image has over 178 megapixels, which is the limit. Shrink it.") from error
-
-
 def _decode(data: bytes, source: str | Path, flags: int) -> np.ndarray:
-    _require_affordable(data, source)
+    """A small file can claim gigabytes of pixels. Pillow has a limit, and reads only the header for it."""
+    try:
+        with suppress(OSError, ValueError):  # Whether the file is sound is for the decoder to say.
+            Image.open(io.BytesIO(data), formats=("JPEG", "PNG", "TIFF", "WEBP"))
+    except Image.DecompressionBombError as error:
+        raise DataError(f"{source}: {_TOO_LARGE}") from error
+    return _decode_unlimited(data, source, flags)
+
+
+def _decode_unlimited(data: bytes, source: str | Path, flags: int) -> np.ndarray:
     try:
         image = cv2.imdecode(np.frombuffer(data, np.uint8), flags)
     except cv2.error:

@@ -12,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from nerfdets_ns.formats.boxes import read_boxes
-from nerfdets_ns.formats.images import decode_color
+from nerfdets_ns.formats.images import decode_color, read_photo
 from nerfdets_ns.formats.sens import read_sens
 from nerfdets_ns.formats.weights import read_weights, write_weights
 from nerfdets_ns.jobs.check import check
@@ -124,8 +124,11 @@ def test_input_past_the_limits_is_refused(tmp_path):
         read_sens(w.put(tmp_path / "a.sens", w.sens_header(w.INTRINSICS, (8, 8, 8, 8), 2**40)))
     small = w.encoded(np.zeros((1, 1, 3), np.uint8), ".png")
     header = b"IHDR" + struct.pack(">II", 30_000, 30_000) + small[24:29]
+    huge = small[:12] + header + struct.pack(">I", zlib.crc32(header)) + small[33:]
     with pytest.raises(DataError, match="megapixels"):
-        decode_color(small[:12] + header + struct.pack(">I", zlib.crc32(header)) + small[33:], "huge.png")
+        decode_color(huge, "huge.png")
+    with pytest.raises(DataError, match="megapixels"):
+        read_photo(w.put(tmp_path / "huge.png", huge), (8, 8), 8)
 
 
 def test_depth_in_an_impossible_unit_is_left_out(tmp_path):

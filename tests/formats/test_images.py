@@ -37,6 +37,13 @@ def test_undecodable_data_is_named(decode, data):
         decode(data, "frame 7")
 
 
+def test_a_cut_photo_is_named_when_its_depth_needs_its_turn(tmp_path):
+    whole = encoded(np.random.default_rng(0).integers(256, size=(80, 60, 3), dtype=np.uint8), ".png")
+    (photo := tmp_path / "photo.png").write_bytes(whole[: len(whole) // 2])
+    with pytest.raises(DataError, match=r"photo\.png: the image is damaged"):
+        images.turned_like_photo(np.ones((60, 80)), tmp_path / "depth.png", photo, (60, 80))
+
+
 def test_a_picture_is_not_taken_for_depth():
     with pytest.raises(DataError, match="16-bit"):
         images.decode_depth(encoded(color(0), ".png"), "depth")
