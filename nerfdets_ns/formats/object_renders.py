@@ -75,7 +75,7 @@ def image_folder(render: Path) -> Path:
     return render / "images" if render.name == "render" or (render / "images").is_dir() else render
 
 
-def read_object(folder: Path, render: Path, category: str, truth: Path | None = None) -> Object:
+def read_object(folder: Path, render: Path, category: str, truth: Path | None) -> Object:
     """`render` holds transforms.json. `truth` is the like folder that may hold the images of a challenge's targets."""
     with accessing(folder):
         path = render / TRANSFORMS_FILE
@@ -112,10 +112,10 @@ def read_object(folder: Path, render: Path, category: str, truth: Path | None = 
     return Object(folder.name, Shots(names, cameras, frames), test_shots, scale, surface, tuple(problems))
 
 
-def write_object(folder: Path, obj: Object, *, scale: float | None = None) -> None:
+def write_object(folder: Path, obj: Object) -> None:
     """Writes `obj.shots` as the 100-view release does. transforms.json comes last, so a folder that has one is whole.
 
-    The format has one field of view and a centred principal point. `scale` is world units per unit of the raw scan.
+    The format has one field of view and a centred principal point.
     """
     render, frames, cameras = folder / "render", obj.shots.frames, obj.shots.stored_cameras.scaled(obj.scale)
     if frames is None:
@@ -129,8 +129,7 @@ def write_object(folder: Path, obj: Object, *, scale: float | None = None) -> No
         else:
             write_exr_depth(_depth_path(render, name), depth * obj.scale)
         pose = cameras.world_from_camera[index].numpy() * FLIP_Y_AND_Z
-        record = {"file_path": name, "rotation": 0.0, "transform_matrix": pose.tolist()}
-        records.append(record if scale is None else record | {"scale": scale})
+        records.append({"file_path": name, "rotation": 0.0, "transform_matrix": pose.tolist()})
     angle = 2 * math.atan(cameras.width / 2 / float(cameras.intrinsics[0, 0, 0]))
     with atomic_path(render / TRANSFORMS_FILE) as unfinished:
         unfinished.write_text(json.dumps({"camera_angle_x": angle, "frames": records}, indent=1), encoding="utf-8")

@@ -13,16 +13,8 @@ from pathlib import Path
 from nerfdets_ns.dataset import Dataset, ObjectEntry, Split
 from nerfdets_ns.formats.captures import TRANSFORMS_FILE
 from nerfdets_ns.formats.findings import Finding, summarise
-from nerfdets_ns.formats.object_renders import (
-    IMAGE_SUFFIXES,
-    TEST_TRANSFORMS_FILE,
-    image_folder,
-    read_object,
-    write_object,
-)
+from nerfdets_ns.formats.object_renders import IMAGE_SUFFIXES, TEST_TRANSFORMS_FILE, image_folder, read_object
 from nerfdets_ns.formats.reading import subfolders, such_as
-
-__all__ = ["find_objects", "shows_objects", "write_object"]
 
 VAL_PER_CATEGORY = 3
 FREE_LEVELS = 2

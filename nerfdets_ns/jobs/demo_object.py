@@ -9,7 +9,7 @@ import torch
 from nerfdets_ns.data.object_batches import ObjectBatches
 from nerfdets_ns.fit import fit
 from nerfdets_ns.formats.layouts import open_objects
-from nerfdets_ns.formats.omniobject3d import write_object
+from nerfdets_ns.formats.object_renders import write_object
 from nerfdets_ns.jobs.common import prepared, with_progress
 from nerfdets_ns.jobs.reconstruct import reconstruct, view_objects
 from nerfdets_ns.jobs.score import score

@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory
 from nerfdets_ns.data.workers import usable_cores
 from nerfdets_ns.formats.captures import read_capture, write_capture
 from nerfdets_ns.formats.layouts import open_objects
-from nerfdets_ns.formats.omniobject3d import write_object
+from nerfdets_ns.formats.object_renders import write_object
 from nerfdets_ns.geometry.cameras import Cameras
 from nerfdets_ns.jobs.common import with_progress
 from nerfdets_ns.messages import DataError

@@ -13,7 +13,7 @@ from PIL import Image
 from nerfdets_ns.data.objects import true_surface
 from nerfdets_ns.formats.layouts import holds_objects, open_objects, open_scenes
 from nerfdets_ns.formats.meshes import write_points
-from nerfdets_ns.formats.omniobject3d import write_object
+from nerfdets_ns.formats.object_renders import write_object
 from nerfdets_ns.geometry.cameras import rays_through
 from nerfdets_ns.messages import DataError
 from nerfdets_ns.metrics.surfaces import chamfer, surface_points
@@ -178,7 +178,7 @@ def test_the_challenges_cameras_do_not_depend_on_its_truth(tmp_path):
 
 def test_a_written_object_reads_back_the_same(tmp_path):
     first = s.only_object(s.write_100(tmp_path / "cup_001"))
-    write_object(tmp_path / "cup_002", first, scale=0.01)
+    write_object(tmp_path / "cup_002", first)
     a, b = first.shots, s.only_object(tmp_path / "cup_002").shots
     assert_allclose(a.stored_cameras.intrinsics, b.stored_cameras.intrinsics)
     assert_allclose(a.stored_cameras.world_from_camera, b.stored_cameras.world_from_camera)
