@@ -32,7 +32,7 @@ def find_arkitscenes(path: Path) -> RoomDataset | None:
     entries = [finding.entry for finding in findings.values() if finding.entry]
     ids = [entry.id for entry in entries]
 
-    problems, tabled = summarise(list(findings.values())), []
+    problems, tabled = summarise(findings.values()), []
     if packed := [name for name in archives if name.removesuffix(".zip") not in findings]:
         problems.append(f"Videos that are not unpacked yet are left out: {such_as(packed)}.")
     unplaced = {entry.id for entry in entries if entry.split is None}

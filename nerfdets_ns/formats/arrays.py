@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 from jaxtyping import UInt8
@@ -86,4 +85,4 @@ def cameras_from_arrays(
             f"The intrinsics, of the shape {lenses.shape}, must be [[fx, 0, cx], [0, fy, cy], [0, 0, 1]]: one such "
             f"3 x 3 matrix, or one for each of the {len(poses)} poses."
         )
-    return make_cameras(poses, lenses, size, Path("intrinsics"))
+    return make_cameras(poses, lenses, size, "intrinsics")

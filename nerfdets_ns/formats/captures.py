@@ -53,11 +53,11 @@ def find_captures(path: Path) -> RoomDataset | None:
 
 def read_capture(folder: Path, classes: tuple[str, ...]) -> Room:
     """The scale is taken to be metres unless the file gives it. Up is found unless the file gives it."""
-    transforms, files = read_transforms(folder / TRANSFORMS_FILE), CaptureFiles(folder)
-    photos, file_cameras, problems = read_photos(transforms, files, folder / TRANSFORMS_FILE)
+    transforms = read_transforms(folder / TRANSFORMS_FILE)
+    photos, file_cameras, problems = read_photos(transforms, folder)
     up = transforms.up or _find_up(photos, file_cameras, reconstructed=transforms.applied_transform is not None)
     frames, cameras = photos.fitted(file_cameras, up)
-    boxes, cloud = _read_labels(folder / BOXES_FILE, classes), files.find(transforms.ply_file_path)
+    boxes, cloud = _read_labels(folder / BOXES_FILE, classes), CaptureFiles(folder).find(transforms.ply_file_path)
     room = Room(
         folder.name,
         classes,
@@ -110,8 +110,9 @@ def _capture(folder: Path, classes: tuple[str, ...]) -> Finding:
     return Finding(folder.name, entry, [] if labelled else [BOXES_FILE])
 
 
-def read_photos(transforms: Transforms, files: CaptureFiles, path: Path) -> tuple[CaptureFrames, Cameras, list[str]]:
+def read_photos(transforms: Transforms, folder: Path) -> tuple[CaptureFrames, Cameras, list[str]]:
     """The usable frames, not yet fitted to one size, their cameras as the file has them, and the problems."""
+    files, path = CaptureFiles(folder), folder / TRANSFORMS_FILE
     listed, first = transforms.frames, next(iter(transforms.frames), transforms)
     downscale = downscale_for(first.w or transforms.w or 0, first.h or transforms.h or 0)
     images = {frame.file_path: files.find(frame.file_path, "images", downscale) for frame in listed}

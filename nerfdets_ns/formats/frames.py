@@ -112,7 +112,7 @@ def make_cameras(
     world_from_camera: Float[np.ndarray, "view 4 4"],
     intrinsics: Float[np.ndarray, "*#view 3 3"],
     size: tuple[int, int],
-    source: Path,
+    source: Path | str,
     *,
     pixel_shift: float = 0.0,
 ) -> Cameras:

@@ -10,7 +10,6 @@ import numpy as np
 from jaxtyping import Float, UInt8
 
 from nerfdets_ns.dataset import Dataset, ObjectEntry, RoomDataset
-from nerfdets_ns.formats.capture_files import CaptureFiles
 from nerfdets_ns.formats.capture_frames import CaptureFrames
 from nerfdets_ns.formats.captures import TRANSFORMS_FILE, read_photos
 from nerfdets_ns.formats.cutouts import cut_out
@@ -61,7 +60,7 @@ def as_objects(captures: RoomDataset) -> Dataset[ObjectEntry]:
 
 def read_object_capture(folder: Path) -> Object:
     transforms = read_transforms(folder / TRANSFORMS_FILE)
-    photos, cameras, problems = read_photos(transforms, CaptureFiles(folder), folder / TRANSFORMS_FILE)
+    photos, cameras, problems = read_photos(transforms, folder)
     sizes = tuple((lens.width, lens.height) for lens in photos.lenses)
     pinholes = replace(cameras, intrinsics=photos.pinhole_intrinsics(cameras))
     shots = Shots(tuple(photos.names), pinholes, CutOutFrames(photos), sizes)
