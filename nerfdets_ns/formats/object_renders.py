@@ -19,7 +19,7 @@ from nerfdets_ns.formats.frames import keep_posed, lacking, make_cameras, pinhol
 from nerfdets_ns.formats.images import read_exr_depth, read_rgba, read_size, write_exr_depth, write_image
 from nerfdets_ns.formats.object_scans import find_challenge_cloud, find_scan, read_surface
 from nerfdets_ns.formats.reading import FETCH_AGAIN, accessing, loosely, names_in, read_json, such_as
-from nerfdets_ns.formats.transforms import FLIP_Y_AND_Z
+from nerfdets_ns.formats.transforms import FLIP_Y_AND_Z, Row, require_pose_rows
 from nerfdets_ns.geometry.cameras import Cameras
 from nerfdets_ns.messages import DataError
 from nerfdets_ns.scene import Object, Shots
@@ -33,7 +33,7 @@ SCALE_OF_24_VIEWS = 0.99 / 0.4
 @dataclass
 class _Frame:
     file_path: str
-    transform_matrix: list[tuple[float, float, float, float]]
+    transform_matrix: list[Row]
     scale: float | None = None
 
     @property
@@ -141,8 +141,7 @@ def _read_transforms(path: Path) -> _Transforms:
         raise DataError(f"{path}: `frames` is empty. Restore the file, or remove this object.")
     if not 1e-6 < transforms.camera_angle_x < math.pi:
         raise DataError(f"{path}: `camera_angle_x` is {transforms.camera_angle_x}. Give the field of view in radians.")
-    if any(len(frame.transform_matrix) not in (3, 4) for frame in transforms.frames):
-        raise DataError(f"{path}: a `transform_matrix` has neither 3 nor 4 rows. Give 4 x 4 camera-to-world matrices.")
+    require_pose_rows([frame.transform_matrix for frame in transforms.frames], path)
     names = Counter(frame.name for frame in transforms.frames)
     if unfit := [repr(name) for name, count in names.items() if count > 1 or not name or not name.isprintable()]:
         raise DataError(f"{path}: each frame needs a `file_path` that is a name of its own. Correct {such_as(unfit)}.")

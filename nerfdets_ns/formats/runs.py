@@ -14,19 +14,19 @@ from nerfdets_ns.formats.captures import TRANSFORMS_FILE
 from nerfdets_ns.formats.files import atomic_path
 from nerfdets_ns.formats.frames import is_rigid
 from nerfdets_ns.formats.reading import accessing, read_json, read_text, such_as
+from nerfdets_ns.formats.transforms import Row
 from nerfdets_ns.messages import DataError
 
 RUN_FILE, CONFIG_FILE = "dataparser_transforms.json", "config.yml"
 _STOCK_PARSER = "NerfstudioDataParserConfig"
 
-_Row = tuple[float, float, float, float]
 _OLD_COLMAP_TRANSFORM = [(0.0, 1.0, 0.0, 0.0), (1.0, 0.0, 0.0, 0.0), (0.0, 0.0, -1.0, 0.0)]
 """What Nerfstudio takes to have been applied to a capture that has COLMAP's folder and does not say."""
 
 
 @dataclass
 class _Saved:
-    transform: list[_Row]
+    transform: list[Row]
     scale: float
     scene: str | None = None
     """Only our dataparsers write it."""
@@ -34,7 +34,7 @@ class _Saved:
 
 @dataclass
 class _Applied:
-    applied_transform: list[_Row] | None = None
+    applied_transform: list[Row] | None = None
     applied_scale: float = 1.0
 
 
@@ -101,7 +101,7 @@ def _from_capture(run_from_source: Float[np.ndarray, "4 4"], path: Path, entry: 
     return np.linalg.inv(unscaled) @ run_from_source @ np.linalg.inv(data_from_source)
 
 
-def _similarity(rows: Sequence[_Row], scale: float, source: Path) -> Float[np.ndarray, "4 4"]:
+def _similarity(rows: Sequence[Row], scale: float, source: Path) -> Float[np.ndarray, "4 4"]:
     matrix = np.array([*rows[:3], (0, 0, 0, 1)], dtype=np.float64)
     if len(rows) not in (3, 4) or not is_rigid(matrix) or scale <= 0:
         raise DataError(

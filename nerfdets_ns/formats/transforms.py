@@ -25,7 +25,7 @@ FLIP_Y_AND_Z = np.array([1, -1, -1, 1])
 """Times a pose, this turns OpenGL camera axes into OpenCV's, and back."""
 MAX_PIXELS = 1e6
 
-_Row = tuple[float, float, float, float]
+Row = tuple[float, float, float, float]
 
 
 @dataclass(kw_only=True)
@@ -54,7 +54,7 @@ _LENS_KEYS = tuple(field.name for field in fields(_LensKeys))
 @dataclass(kw_only=True)
 class Frame(_LensKeys):
     file_path: str
-    transform_matrix: list[_Row]
+    transform_matrix: list[Row]
     depth_file_path: str | None = None
     mask_path: str | None = None
 
@@ -62,7 +62,7 @@ class Frame(_LensKeys):
 @dataclass(kw_only=True)
 class Transforms(_LensKeys):
     frames: list[Frame]
-    applied_transform: list[_Row] | None = None
+    applied_transform: list[Row] | None = None
     """The poses and points have it already. It marks a reconstruction, whose axes owe nothing to gravity."""
     applied_scale: float = 1.0
     ply_file_path: str | None = None
@@ -85,14 +85,18 @@ class Transforms(_LensKeys):
 
 def read_transforms(path: Path) -> Transforms:
     transforms = read_json(path, Transforms, "Write it in Nerfstudio's format.")
-    if any(len(frame.transform_matrix) not in (3, 4) for frame in transforms.frames):
-        raise DataError(f"{path}: a `transform_matrix` has neither 3 nor 4 rows. Give 4 x 4 camera-to-world matrices.")
+    require_pose_rows([frame.transform_matrix for frame in transforms.frames], path)
     for key in ("applied_scale", "metres_per_unit", "depth_unit_scale_factor"):
         if (value := getattr(transforms, key)) is not None:
             checked_scale(value, f"{path}: `{key}`")
     if transforms.up is not None:
         transforms.up = checked_up(transforms.up, f"{path}: `up`")
     return transforms
+
+
+def require_pose_rows(matrices: Sequence[Sequence[Row]], path: Path) -> None:
+    if any(len(rows) not in (3, 4) for rows in matrices):
+        raise DataError(f"{path}: a `transform_matrix` has neither 3 nor 4 rows. Give 4 x 4 camera-to-world matrices.")
 
 
 def write_transforms(
