@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cache, cached_property
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Float, Int, Shaped
 from numpy.typing import ArrayLike
 from scipy.spatial import ConvexHull
 
@@ -68,6 +68,14 @@ def merge(meshes: Sequence[Mesh]) -> Mesh:
     )
 
 
+def box_uv(
+    corners: Shaped[np.ndarray, "triangle corner 3"], normals: Float[np.ndarray, "triangle 3"]
+) -> Shaped[np.ndarray, "triangle corner 2"]:
+    """Each corner's two coordinates across the axis that its triangle faces most."""
+    across = np.array([[1, 2], [0, 2], [0, 1]])[abs(normals).argmax(1)]
+    return np.take_along_axis(corners, across[:, None], axis=2)
+
+
 def around(length: float, middle: float = 0.0) -> Span:
     return middle - length / 2, middle + length / 2
 
@@ -100,15 +108,14 @@ def cylinder(radius: float, z: Span, material: Material) -> Mesh:
 
 @cache
 def _block_template(*, rounded: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """For each triangle's corners: the cuboid's corner that it belongs to, its normal, and its two uv coordinates."""
+    """For each triangle's corners: the cuboid's corner that it belongs to, its normal, and its uv's flat indices."""
     octant = np.array(list(itertools.product((0, 1), repeat=3))[1:])
     signs = np.repeat(list(itertools.product((-1.0, 1.0), repeat=3)), len(octant), axis=0)
     normals = signs * np.tile(octant / np.linalg.norm(octant, axis=1, keepdims=True), (8, 1))
     triangles = ConvexHull(signs + normals).simplices
     if not rounded:
         triangles = triangles[(normals[triangles] == normals[triangles[:, :1]]).all((1, 2))]
-    uv_axes = np.array([[1, 2], [0, 2], [0, 1]])[abs(normals[triangles].sum(1)).argmax(1)]
-    uv_index = 3 * np.arange(triangles.size).reshape(-1, 3, 1) + uv_axes[:, None]
+    uv_index = box_uv(np.arange(3 * triangles.size).reshape(-1, 3, 3), normals[triangles].sum(1))
     return signs[triangles], normals[triangles], uv_index
 
 

@@ -8,7 +8,7 @@ from numpy.random import Generator
 
 from nerfdets_ns.synthetic.labels import color, glaze, label, plastic
 from nerfdets_ns.synthetic.materials import Material, metal, pick, plain, wood
-from nerfdets_ns.synthetic.meshes import around, rotation
+from nerfdets_ns.synthetic.meshes import around, box_uv, rotation
 from nerfdets_ns.synthetic.models import Model, face_normals, join
 from nerfdets_ns.synthetic.primitives import arc, cuboid, ellipsoid, labelled, rod, turned
 
@@ -42,8 +42,7 @@ def box(rng: Generator) -> Model:
     size = rng.uniform([1, 0.3, 1.2], [2, 1.4, 2])
     positions = cuboid(size.tolist(), plastic(rng), rng.uniform(0.01, 0.08)).positions
     outward = face_normals(positions)
-    axis = abs(outward).argmax(1)
-    across = np.take_along_axis(positions / size, np.array([[1, 2], [0, 2], [0, 1]])[axis, None], axis=2)
+    axis, across = abs(outward).argmax(1), box_uv(positions / size, outward)
     # Opposite faces share a panel, which must read from left to right on both.
     across[..., 0] *= np.sign((outward * [1, -1, 1])[np.arange(len(axis)), axis])[:, None]
     uv = (0.99 * across + 0.5 + axis[:, None, None] * [1, 0]) / [3, 1]

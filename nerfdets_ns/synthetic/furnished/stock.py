@@ -12,7 +12,7 @@ from nerfdets_ns.synthetic.furnished.library import Asset, Library
 from nerfdets_ns.synthetic.furnished.looks import Looks
 from nerfdets_ns.synthetic.groups import Piece
 from nerfdets_ns.synthetic.materials import pick
-from nerfdets_ns.synthetic.meshes import Mesh, Span, around, block, merge
+from nerfdets_ns.synthetic.meshes import Mesh, Span, around, block, box_uv, merge
 from nerfdets_ns.synthetic.models import face_normals
 
 ANY = (0.0, 9.0)
@@ -88,9 +88,7 @@ class Stock(Looks):
             key = materials[index].accent, np.asarray(materials[index].picture)[::32, ::32].tobytes()
             main = soft and (rank == 0 or label in UPHOLSTERED)
             materials[index] = fresh.setdefault(key, self.upholstery() if main else self.board())
-        axes = np.array([[1, 2], [0, 2], [0, 1]])[abs(normals).argmax(1)]
-        in_metres = np.take_along_axis(mesh.positions, axes[:, None].repeat(3, 1), axis=2)
-        uv = np.where(changed[mesh.material, None, None], in_metres, mesh.uv)
+        uv = np.where(changed[mesh.material, None, None], box_uv(mesh.positions, normals), mesh.uv)
         return replace(mesh, uv=uv, materials=tuple(materials))
 
 
