@@ -7,6 +7,7 @@ from numpy.random import Generator
 from scipy.spatial.transform import Rotation
 
 from nerfdets_ns.geometry.boxes import Boxes, turn
+from nerfdets_ns.geometry.cameras import Cameras
 from nerfdets_ns.geometry.studio import CAMERA_DISTANCE
 
 ELBOW_ROOM_METRES = 0.28
@@ -41,6 +42,12 @@ def poses_from(
     poses = np.tile(np.eye(4), (len(positions), 1, 1))
     poses[:, :3, :3], poses[:, :3, 3] = Rotation.from_euler("ZXZ", angles).as_matrix(), positions
     return poses
+
+
+def cameras_at(poses: Float[np.ndarray, "view 4 4"], focal: float, width: int, height: int) -> Cameras:
+    """All with one centred lens, in float64."""
+    intrinsics = torch.tensor([[focal, 0, width / 2], [0, focal, height / 2], [0, 0, 1]], dtype=torch.float64)
+    return Cameras(torch.from_numpy(poses), intrinsics.repeat(len(poses), 1, 1), width, height)
 
 
 def _positions(rng: Generator, size: Float[np.ndarray, "3"], boxes: Boxes, frames: int) -> Float[np.ndarray, "view 3"]:

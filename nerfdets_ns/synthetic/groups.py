@@ -50,6 +50,10 @@ def boxes_of(pieces: Sequence[Piece], classes: Sequence[str] = CLASSES) -> Boxes
     )
 
 
+def mesh_of(pieces: Sequence[Piece]) -> Mesh:
+    return merge([piece.mesh.moved(piece.x, piece.y, yaw=piece.yaw) for piece in pieces])
+
+
 def bed(rng: Generator) -> list[Piece]:
     main = Piece("bed", furniture.bed(rng))
     if rng.random() < 0.5:

@@ -11,7 +11,7 @@ from nerfdets_ns.geometry.boxes import Boxes, same_class_iou
 from nerfdets_ns.synthetic import decor, groups, materials
 from nerfdets_ns.synthetic.groups import Piece, boxes_of
 from nerfdets_ns.synthetic.materials import pick
-from nerfdets_ns.synthetic.meshes import Mesh, merge
+from nerfdets_ns.synthetic.meshes import Mesh
 
 MAX_REACH_METRES = 3.1
 """No box gets this far from the middle, so all stay in a detector's grid however the room is turned."""
@@ -27,9 +27,6 @@ class Layout:
 
     size: Float[np.ndarray, "3"]
     pieces: tuple[Piece, ...]
-
-    def mesh(self) -> Mesh:
-        return merge([piece.mesh.moved(piece.x, piece.y, yaw=piece.yaw) for piece in self.pieces])
 
 
 def furnish(rng: Generator) -> Layout:

@@ -7,14 +7,13 @@ from functools import cached_property, lru_cache
 from pathlib import Path
 
 import numpy as np
-import torch
 from jaxtyping import Float, UInt8
 
 from nerfdets_ns.geometry.cameras import Cameras
 from nerfdets_ns.geometry.studio import FIELD_OF_VIEW
 from nerfdets_ns.scene import Object, Shots
 from nerfdets_ns.synthetic.assets import find_assets, load_asset, varied
-from nerfdets_ns.synthetic.camera_path import orbit
+from nerfdets_ns.synthetic.camera_path import cameras_at, orbit
 from nerfdets_ns.synthetic.materials import pick
 from nerfdets_ns.synthetic.meshes import rotation
 from nerfdets_ns.synthetic.models import Model
@@ -50,9 +49,7 @@ def make_object(seed: int, index: int, *, views: int = 24, size: int = 200, asse
     else:
         yaw = pick(rng, rng.normal(0, 0.1), rng.uniform(0, 2 * np.pi))
         model = SHAPES[object_category(index)](rng).transformed(rotation(yaw))
-    focal = size / 2 / np.tan(FIELD_OF_VIEW / 2)
-    intrinsics = torch.tensor([[focal, 0, size / 2], [0, focal, size / 2], [0, 0, 1]], dtype=torch.float64)
-    cameras = Cameras(torch.from_numpy(orbit(camera_rng, views)), intrinsics.repeat(views, 1, 1), size, size)
+    cameras = cameras_at(orbit(camera_rng, views), size / 2 / np.tan(FIELD_OF_VIEW / 2), size, size)
     names = tuple(f"r_{view}" for view in range(views))
     return Object(object_id(seed, index, assets), Shots(names, cameras, StudioFrames(model.fitted(), cameras)))
 

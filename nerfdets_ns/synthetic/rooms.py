@@ -8,11 +8,10 @@ import torch
 from jaxtyping import Float
 
 from nerfdets_ns.geometry.boxes import turn
-from nerfdets_ns.geometry.cameras import Cameras
 from nerfdets_ns.scene import Room
-from nerfdets_ns.synthetic.camera_path import walk
+from nerfdets_ns.synthetic.camera_path import cameras_at, walk
 from nerfdets_ns.synthetic.frames import RenderedFrames, Shoot
-from nerfdets_ns.synthetic.groups import CLASSES, boxes_of
+from nerfdets_ns.synthetic.groups import CLASSES, boxes_of, mesh_of
 from nerfdets_ns.synthetic.layout import Layout, furnish
 from nerfdets_ns.synthetic.meshes import rotation
 from nerfdets_ns.synthetic.renderer import Renderer
@@ -32,11 +31,10 @@ def make_room(seed: int, index: int, *, frames: int = 40, width: int = 320, heig
     lamp = layout.size * rng.uniform([-0.35, -0.35, 0.8], [0.35, 0.35, 0.9])
     heading = rng.uniform(-np.pi, np.pi)
     focal = width / 2 / np.tan(np.radians(rng.uniform(60, 70)) / 2)
-    intrinsics = torch.tensor([[focal, 0, width / 2], [0, focal, height / 2], [0, 0, 1]], dtype=torch.float64)
-    poses = torch.from_numpy(walk(rng, layout.size, boxes, frames))
-    cameras = Cameras(poses, intrinsics.repeat(frames, 1, 1), width, height)
+    cameras = cameras_at(walk(rng, layout.size, boxes, frames), focal, width, height)
 
     # The room is built and rendered along the axes. Only what it reports is turned.
+    poses = cameras.world_from_camera
     world_from_room = torch.block_diag(torch.from_numpy(rotation(heading)), poses.new_ones(1, 1))
     yaw = (boxes.yaw + heading + np.pi) % (2 * np.pi) - np.pi
     return Room(
@@ -49,5 +47,5 @@ def make_room(seed: int, index: int, *, frames: int = 40, width: int = 320, heig
 
 
 def _shooter(layout: Layout, lamp: Float[np.ndarray, "3"]) -> Shoot:
-    renderer = Renderer(layout.mesh(), layout.size, lamp)
+    renderer = Renderer(mesh_of(layout.pieces), layout.size, lamp)
     return lambda _, origin, directions: renderer.render(origin, directions)

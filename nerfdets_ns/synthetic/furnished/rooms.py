@@ -6,16 +6,17 @@ import numpy as np
 import torch
 from jaxtyping import Float
 
-from nerfdets_ns.geometry.cameras import Cameras, image_rays
+from nerfdets_ns.geometry.cameras import image_rays
 from nerfdets_ns.scene import Room
+from nerfdets_ns.synthetic.camera_path import cameras_at
 from nerfdets_ns.synthetic.frames import RenderedFrames, Shot
 from nerfdets_ns.synthetic.furnished.homes import classes_of, furnish
 from nerfdets_ns.synthetic.furnished.library import Library
 from nerfdets_ns.synthetic.furnished.phone import Sensor, film
 from nerfdets_ns.synthetic.furnished.stock import Stock
 from nerfdets_ns.synthetic.furnished.tracer import Tracer
-from nerfdets_ns.synthetic.groups import boxes_of
-from nerfdets_ns.synthetic.meshes import merge, rotation
+from nerfdets_ns.synthetic.groups import boxes_of, mesh_of
+from nerfdets_ns.synthetic.meshes import rotation
 from nerfdets_ns.synthetic.rooms import room_id
 
 PORTRAIT_SHARE = 0.35
@@ -34,17 +35,14 @@ def make_furnished_room(
     stock = Stock(rng, library)
     home, classes = furnish(stock), classes_of(stock)
     pieces = home.plan.pieces
-    mesh = merge([piece.mesh.moved(piece.x, piece.y, yaw=piece.yaw) for piece in pieces])
-    tracer, sensor = Tracer(mesh, home.lights, rng.uniform(0.25, 0.7)), Sensor.drawn(rng)
+    tracer, sensor = Tracer(mesh_of(pieces), home.lights, rng.uniform(0.25, 0.7)), Sensor.drawn(rng)
     focal = max(width, height) * rng.uniform(0.7, 0.98)
     if rng.random() < PORTRAIT_SHARE:
         width, height = height, width
     world_from_room = torch.eye(4, dtype=torch.float64)
     world_from_room[:3, :3] = torch.from_numpy(turn := rotation(rng.uniform(-np.pi, np.pi)))
     world_from_room[:2, 3] = torch.from_numpy(-(turn @ home.plan.size)[:2] / 2)
-    intrinsics = torch.tensor([[focal, 0, width / 2], [0, focal, height / 2], [0, 0, 1]], dtype=torch.float64)
-    poses = torch.from_numpy(film(rng, home.plan, tracer.caster, frames))
-    cameras = Cameras(poses, intrinsics.repeat(frames, 1, 1), width, height)
+    cameras = cameras_at(film(rng, home.plan, tracer.caster, frames), focal, width, height)
 
     owner = np.repeat(np.arange(len(pieces)), [len(piece.mesh.positions) for piece in pieces])
     rays = image_rays(cameras.resized(*GLANCE).to(torch.float32))
