@@ -10,7 +10,8 @@ from nerfdets_ns.formats.boxes import BOXES_FILE, write_boxes
 from nerfdets_ns.formats.images import to_millimetres
 from nerfdets_ns.geometry.boxes import Boxes
 from nerfdets_ns.jobs.synth import synth_rooms
-from nerfdets_ns.synthetic.rooms import CLASSES, make_room
+from nerfdets_ns.synthetic.groups import CLASSES
+from nerfdets_ns.synthetic.rooms import make_room
 from tests.formats import writers
 
 SCAN_FRAMES, SCAN_COLOR, SCAN_DEPTH = 1500, (1296, 968), (640, 480)

@@ -26,7 +26,8 @@ from nerfdets_ns.metrics.boxes import score_boxes
 from nerfdets_ns.scene import Room
 from nerfdets_ns.synthetic.furnished.library import Library
 from nerfdets_ns.synthetic.furnished.rooms import make_furnished_room
-from nerfdets_ns.synthetic.rooms import CLASSES, make_room, room_id
+from nerfdets_ns.synthetic.groups import CLASSES
+from nerfdets_ns.synthetic.rooms import make_room, room_id
 
 log = logging.getLogger(__name__)
 TRAINING_SEED, UNSEEN_SEED = 0, 1

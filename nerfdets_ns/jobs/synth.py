@@ -14,11 +14,13 @@ from nerfdets_ns.formats.object_renders import write_object
 from nerfdets_ns.geometry.cameras import Cameras
 from nerfdets_ns.jobs.common import with_progress
 from nerfdets_ns.messages import DataError
+from nerfdets_ns.synthetic.assets import find_assets
 from nerfdets_ns.synthetic.furnished.benchmark import FURNISHED_ROOMS, Part, PartName
 from nerfdets_ns.synthetic.furnished.library import open_library
 from nerfdets_ns.synthetic.furnished.rooms import make_furnished_room
-from nerfdets_ns.synthetic.objects import OBJECTS_PER_SEED, find_assets, make_object, object_category, object_id
-from nerfdets_ns.synthetic.rooms import CLASSES, make_room, room_id
+from nerfdets_ns.synthetic.groups import CLASSES
+from nerfdets_ns.synthetic.objects import OBJECTS_PER_SEED, make_object, object_category, object_id
+from nerfdets_ns.synthetic.rooms import make_room, room_id
 
 
 def synth_rooms(

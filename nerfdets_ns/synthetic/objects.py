@@ -12,15 +12,13 @@ from jaxtyping import Float, UInt8
 from nerfdets_ns.geometry.cameras import Cameras
 from nerfdets_ns.geometry.studio import FIELD_OF_VIEW
 from nerfdets_ns.scene import Object, Shots
-from nerfdets_ns.synthetic.assets import find_assets, load_asset, varied
+from nerfdets_ns.synthetic.assets import load_asset, varied
 from nerfdets_ns.synthetic.camera_path import cameras_at, orbit
 from nerfdets_ns.synthetic.materials import pick
 from nerfdets_ns.synthetic.meshes import rotation
 from nerfdets_ns.synthetic.models import Model
 from nerfdets_ns.synthetic.shapes import SHAPES
 from nerfdets_ns.synthetic.studio import Studio
-
-__all__ = ["OBJECTS_PER_SEED", "find_assets", "make_object", "object_category", "object_id"]
 
 OBJECTS_PER_SEED = 100_000
 """Ids are unique across seeds while indices stay below this."""

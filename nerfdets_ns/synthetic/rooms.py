@@ -16,8 +16,6 @@ from nerfdets_ns.synthetic.layout import Layout, furnish
 from nerfdets_ns.synthetic.meshes import rotation
 from nerfdets_ns.synthetic.renderer import Renderer
 
-__all__ = ["CLASSES", "make_room", "room_id"]
-
 
 def room_id(seed: int, index: int) -> str:
     return f"room_{seed}_{index:04d}"

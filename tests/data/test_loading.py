@@ -17,7 +17,8 @@ from nerfdets_ns.formats.layouts import open_scenes
 from nerfdets_ns.geometry.boxes import turn
 from nerfdets_ns.geometry.cameras import image_rays
 from nerfdets_ns.messages import DataError
-from nerfdets_ns.synthetic.rooms import CLASSES, make_room
+from nerfdets_ns.synthetic.groups import CLASSES
+from nerfdets_ns.synthetic.rooms import make_room
 from tests.formats import writers as w
 from tests.samples import SAMPLING, random_views, ring_of_cameras, small_example
 

@@ -7,8 +7,9 @@ from nerfdets_ns.formats.captures import read_capture, write_capture
 from nerfdets_ns.formats.layouts import open_objects
 from nerfdets_ns.jobs.synth import synth_objects, synth_rooms
 from nerfdets_ns.messages import DataError
+from nerfdets_ns.synthetic.groups import CLASSES
 from nerfdets_ns.synthetic.objects import make_object
-from nerfdets_ns.synthetic.rooms import CLASSES, make_room
+from nerfdets_ns.synthetic.rooms import make_room
 
 SMALL = {"frames": 3, "width": 32, "height": 24}
 

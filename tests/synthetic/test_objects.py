@@ -12,7 +12,8 @@ from trimesh.visual.material import PBRMaterial, SimpleMaterial
 
 from nerfdets_ns.geometry.cameras import image_rays, project
 from nerfdets_ns.messages import DataError
-from nerfdets_ns.synthetic.objects import StudioFrames, find_assets, make_object, object_id
+from nerfdets_ns.synthetic.assets import find_assets
+from nerfdets_ns.synthetic.objects import StudioFrames, make_object, object_id
 from nerfdets_ns.synthetic.shapes import SHAPES
 
 RED, GREEN, BLUE, WHITE = (200, 0, 0), (0, 200, 0), (0, 0, 200), (200, 200, 200)

@@ -7,8 +7,9 @@ from torch.testing import assert_close
 
 from nerfdets_ns.geometry.boxes import paired_iou, turn
 from nerfdets_ns.geometry.cameras import image_rays
+from nerfdets_ns.synthetic.groups import CLASSES
 from nerfdets_ns.synthetic.raycast import RayCaster
-from nerfdets_ns.synthetic.rooms import CLASSES, make_room
+from nerfdets_ns.synthetic.rooms import make_room
 
 SMALL = {"frames": 24, "width": 64, "height": 48}
 
