@@ -45,12 +45,9 @@ class Team:
     def join(self) -> None:
         if self.size == 1 or dist.is_initialized():
             return
+        backend = "cpu:gloo,cuda:nccl" if torch.cuda.is_available() else "gloo"
         try:
-            backend, meeting = (
-                "cpu:gloo,cuda:nccl" if torch.cuda.is_available() else "gloo",
-                os.getenv(MEETING_VARIABLE),
-            )
-            dist.init_process_group(backend, meeting, PATIENCE, self.size, self.rank)
+            dist.init_process_group(backend, os.getenv(MEETING_VARIABLE), PATIENCE, self.size, self.rank)
         except RuntimeError as error:
             raise DataError(
                 f"The run's {self.size} processes could not meet ({str(error).splitlines()[0]}). "

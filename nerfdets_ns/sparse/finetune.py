@@ -69,7 +69,8 @@ def _render(
     few = replace(
         network.config,
         coarse_samples=settings.coarse_samples,
-        **dict.fromkeys(("importance_samples", "depth_samples"), settings.surface_samples),
+        importance_samples=settings.surface_samples,
+        depth_samples=settings.surface_samples,
     )
     depths = Depths.along(rays, few, generator).within(encoded.hull, rays)
 

@@ -112,8 +112,9 @@ class PixelNeRF(nn.Module):
     ) -> Float[Tensor, "point 4"]:
         """RGB and density."""
         at_once = VALUES_PER_PASS.get(self.device.type, 2**19) // (len(encoded.cameras) * self.config.width)
-        if len(points) > max(1024, at_once) and not torch.is_grad_enabled():
-            parts = zip(points.split(max(1024, at_once)), directions.split(max(1024, at_once)), strict=True)
+        at_once = max(1024, at_once)
+        if len(points) > at_once and not torch.is_grad_enabled():
+            parts = zip(points.split(at_once), directions.split(at_once), strict=True)
             return torch.cat([self.query(name, *part, encoded) for part in parts])
         mlp = self.coarse if name == "coarse" else self.fine
         features, code = self.features(name, points, encoded), self.code(points, directions, encoded.cameras)

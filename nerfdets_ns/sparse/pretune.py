@@ -53,9 +53,8 @@ class CategoryBatches:
         def draw(entry: ObjectEntry, random: np.random.Generator) -> tuple[Tensor, int]:
             obj = entry.open()
             view = int(random.integers(len(obj.shots.names)))
-            return load_shots(obj, obj.shots, [view], self.image_side, depth=False).images, categories.index(
-                entry.category
-            )
+            views = load_shots(obj, obj.shots, [view], self.image_side, depth=False)
+            return views.images, categories.index(entry.category)
 
         visits = range(step * IMAGES_PER_STEP, (step + 1) * IMAGES_PER_STEP)
         images, labels = zip(

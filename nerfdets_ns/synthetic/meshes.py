@@ -89,7 +89,7 @@ def block(x: Span, y: Span, z: Span, material: Material, radius: float = 0.0) ->
     return Mesh(positions, normals, positions.take(uv_index), np.zeros(len(signs), int), (material,))
 
 
-def lathe(profile: Sequence[tuple[float, float]], material: Material, sides: int = LATHE_SIDES) -> Mesh:
+def lathe(profile: ArrayLike, material: Material, sides: int = LATHE_SIDES) -> Mesh:
     """The surface swept about the z axis by a line of (radius, z) points, which runs from bottom to top."""
     points = np.array(profile)
     ends, outward = _lathe_template(sides)

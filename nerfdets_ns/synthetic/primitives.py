@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
-from jaxtyping import Float
 from numpy.random import Generator
+from numpy.typing import ArrayLike
 
 from nerfdets_ns.synthetic.labels import label, swatch
 from nerfdets_ns.synthetic.materials import Material
@@ -27,8 +27,8 @@ def cuboid(size: Sequence[float], material: Material, radius: float) -> Model:
     return _solid(block(around(size[0]), around(size[1]), around(size[2]), material, radius))
 
 
-def turned(profile: Sequence[tuple[float, float]] | Float[np.ndarray, "point 2"], material: Material) -> Model:
-    return _solid(lathe([(radius, z) for radius, z in profile], material, SIDES))
+def turned(profile: ArrayLike, material: Material) -> Model:
+    return _solid(lathe(profile, material, SIDES))
 
 
 def rod(radius: float, bottom: float, top: float, material: Material) -> Model:

@@ -17,7 +17,7 @@ WINDOW = 0.35
 
 def metres_per_unit(glance: Glance, cameras: Cameras) -> float | None:
     """The cameras have one pixel a patch. None if the views share too little."""
-    descriptors, views = glance.descriptors.flatten(1, 2), torch.arange(len(cameras), device=glance.log_depth.device)
+    descriptors = glance.descriptors.flatten(1, 2)
     directions = image_rays(cameras).directions.view(len(cameras), -1, 3)
     some = descriptors[:, ::3]
     kinship = torch.stack([(own @ some.mT).amax(-1).clamp(min=MIN_LIKENESS).mean(-1) for own in some])
@@ -27,7 +27,7 @@ def metres_per_unit(glance: Glance, cameras: Cameras) -> float | None:
         likeness, match = table.max(-1)
         mutual = table.argmax(1).gather(1, match) == torch.arange(match.shape[1], device=match.device)
         theirs = F.normalize(directions[other[:, None], match], dim=-1)
-        baseline = (cameras.positions[other] - cameras.positions[views])[:, None].expand_as(theirs)
+        baseline = (cameras.positions[other] - cameras.positions)[:, None].expand_as(theirs)
         normal = torch.linalg.cross(directions, theirs)
         area = normal.norm(dim=-1).clamp(min=1e-9)
         depth, their_depth = (

@@ -10,7 +10,7 @@ from nerfdets_ns.synthetic.furnished.solids import cushion
 from nerfdets_ns.synthetic.furnished.stock import Stock
 from nerfdets_ns.synthetic.groups import Piece
 from nerfdets_ns.synthetic.materials import pick
-from nerfdets_ns.synthetic.meshes import Span, around, block, lathe, merge
+from nerfdets_ns.synthetic.meshes import Span, around, block, lathe
 
 Group = list[Piece]
 
@@ -220,9 +220,6 @@ def wall_clutter(stock: Stock) -> Group:
         return [Piece(None, fittings.mirror(stock))]
     if stock.chance(0.25):
         x, z = around(stock.rng.uniform(0.5, 1.1)), stock.rng.uniform(1.2, 1.8)
-        return [
-            Piece(None, merge([block(x, (0, 0.2), (z - 0.03, z), stock.board())])),
-            *stock.things_on(x, (0, 0.2), z),
-        ]
+        return [Piece(None, block(x, (0, 0.2), (z - 0.03, z), stock.board())), *stock.things_on(x, (0, 0.2), z)]
     thing = stock.clutter("wall_clutter", largest=1.0)
     return [Piece(None, thing.moved(z=max(0.3, stock.rng.uniform(1.2, 1.9) - thing.size[2])))]

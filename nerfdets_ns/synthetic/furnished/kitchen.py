@@ -76,7 +76,7 @@ class Kitchen:
         return [Piece("cabinet", body), *self.stock.things_on(bay.x, (0.1, 0.5), self.height)]
 
     def _bays(self, start: float, length: float, share: int) -> list[Bay]:
-        rng, free, chosen = self.rng, length - start, []
+        rng, free = self.rng, length - start
 
         def take(kinds: list[str], count: int) -> list[tuple[str, float]]:
             nonlocal free
@@ -87,7 +87,7 @@ class Kitchen:
                 free -= taken[-1][1]
             return taken
 
-        chosen += take(self.wanted, share)
+        chosen = take(self.wanted, share)
         tall = take(self.tall, 2)
         cuts = min(len(chosen) + 1, int(free / 0.35))
         widths = 0.25 + rng.dirichlet(np.full(cuts, 1.5)) * (free - 0.25 * cuts) if cuts else []

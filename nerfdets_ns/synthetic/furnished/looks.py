@@ -26,7 +26,7 @@ PHOTOGRAPHS = ("astronaut", "chelsea", "coffee", "rocket", "hubble_deep_field")
 
 class Looks:
     def __init__(self, rng: Generator, library: Library) -> None:
-        self.rng, self.textures = rng, library.textures
+        self.rng, self.library = rng, library
 
     def chance(self, probability: float) -> bool:
         return self.rng.random() < probability
@@ -116,13 +116,14 @@ class Looks:
         return showing(picture[..., [1, 1, 1]] if self.chance(0.2) else picture)
 
     def _from_library(self, kind: str, otherwise: Picture) -> Picture:
-        return pick(self.rng, *self.textures[kind]) if kind in self.textures and self.chance(0.7) else otherwise
+        textures = self.library.textures
+        return pick(self.rng, *textures[kind]) if kind in textures and self.chance(0.7) else otherwise
 
     def _textured(self, kind: str, pattern: str, color: Color, tile_metres: float, gloss: float) -> Material:
         """A photographed surface in this colour or, where the library has none, a generated one."""
-        if kind not in self.textures:
+        if kind not in self.library.textures:
             return replace(plain(color, 0.3, pattern, tile_metres), gloss=gloss)
-        photo = pick(self.rng, *self.textures[kind])
+        photo = pick(self.rng, *self.library.textures[kind])
         gain = self.rng.uniform(0.4, 1.2)
         scale = 128 * gain / max(sum(cv2.mean(photo)), 1)
         detail = cv2.transform(photo, np.tile([scale, scale, scale, 128 * (1 - gain)], (3, 1)))

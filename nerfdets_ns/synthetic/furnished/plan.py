@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 import numpy as np
-from jaxtyping import Bool, Float
+from jaxtyping import Float
 from numpy.random import Generator
 
 from nerfdets_ns.synthetic.furnished.fittings import WALL_METRES
@@ -85,7 +85,7 @@ class Plan:
             y = 0.0 if set_in else self.rng.uniform(*gap) - low[1]
             turn = rotation(float(np.angle(wall.end - wall.start)))
             claims = np.sort((own + np.array([x, y, 0])) @ turn.T + [wall.start.real, wall.start.imag, 0], axis=1)
-            if self._are_free(claims).all():
+            if self._are_free(claims):
                 self.put(wall.bearing(moved(group, x, y)), claims)
                 return wall, x
         return None
@@ -95,18 +95,16 @@ class Plan:
             yaw = self.rng.integers(4) * np.pi / 2 + self.rng.normal(0, askew)
             x, y = self.rng.uniform(0.3, self.size[:2] - 0.3)
             placed = moved(group, x, y, yaw)
-            if self._are_free(hulls(placed)).all():
+            if self._are_free(hulls(placed)):
                 self.put(placed)
                 return True
         return False
 
-    def _are_free(self, claims: Float[np.ndarray, "claim 2 3"]) -> Bool[np.ndarray, " claim"]:
-        inside = ((claims[:, 0] > -1e-3) & (claims[:, 1] < self.size + 1e-3))[:, :2].all(1)
-        low, high = (
-            np.maximum(claims[:, None, 0], self._claims[:, 0]),
-            np.minimum(claims[:, None, 1], self._claims[:, 1]),
-        )
-        return inside & (claims[:, 1, 2] < self.size[2]) & ~(high - low > RUG_METRES).all(-1).any(1)
+    def _are_free(self, claims: Float[np.ndarray, "claim 2 3"]) -> bool:
+        inside = ((claims[:, 0] > -1e-3) & (claims[:, 1] < self.size + 1e-3))[:, :2].all()
+        low = np.maximum(claims[:, None, 0], self._claims[:, 0])
+        high = np.minimum(claims[:, None, 1], self._claims[:, 1])
+        return bool(inside and (claims[:, 1, 2] < self.size[2]).all() and not (high - low > RUG_METRES).all(-1).any())
 
 
 def hulls(group: Group) -> Float[np.ndarray, "piece 2 3"]:

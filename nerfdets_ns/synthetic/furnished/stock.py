@@ -4,11 +4,10 @@ from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
-from numpy.random import Generator
 
 from nerfdets_ns.synthetic import decor
 from nerfdets_ns.synthetic.furnished import fittings
-from nerfdets_ns.synthetic.furnished.library import Asset, Library
+from nerfdets_ns.synthetic.furnished.library import Asset
 from nerfdets_ns.synthetic.furnished.looks import Looks
 from nerfdets_ns.synthetic.groups import Piece
 from nerfdets_ns.synthetic.materials import pick
@@ -25,10 +24,6 @@ PLAUSIBLE_METRES = (0.1, 4.0)
 
 
 class Stock(Looks):
-    def __init__(self, rng: Generator, library: Library) -> None:
-        super().__init__(rng, library)
-        self.library = library
-
     def piece(self, label: str, generate: Callable[[], Mesh], *, width: Span = ANY, height: Span = ANY) -> Piece:
         """Centred on the z axis. A library's model must be about as wide and as high as is asked."""
         models = self.library.assets.get(label, [])
