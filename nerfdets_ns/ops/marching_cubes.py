@@ -40,7 +40,13 @@ def outer_surface(
     step = torch.eye(3, dtype=torch.long, device=device)[axis]
     low, high = values.take(start), values.take(start + flat_index(step, side))
     vertices = grid_places(start, side) + step * (low / (low - high))[:, None]
-    kept = _bounds_outer_space(faces, len(edges), start[axis == 2] // side)
+    return kept_parts(vertices, faces, _bounds_outer_space(faces, len(edges), start[axis == 2] // side))
+
+
+def kept_parts(
+    vertices: Float[Tensor, "vertex 3"], faces: Int[Tensor, "face 3"], kept: Bool[Tensor, " vertex"]
+) -> tuple[Float[Tensor, "kept 3"], Int[Tensor, "kept_face 3"]]:
+    """The kept vertices and their faces, renumbered. A connected part must be kept or dropped whole."""
     return vertices[kept], (kept.cumsum(0) - 1)[faces[kept[faces[:, 0]]]]
 
 

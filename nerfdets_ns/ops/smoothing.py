@@ -5,6 +5,8 @@ import torch
 from jaxtyping import Float, Int
 from torch import Tensor
 
+from nerfdets_ns.ops.marching_cubes import kept_parts
+
 MIN_PART_SHARE = 0.02
 """Of the largest part's vertices. A smaller part that touches nothing is a speck."""
 TAUBIN_STEPS = 0.6, -0.605
@@ -25,4 +27,4 @@ def tidied(
         points = points + step * (neighbour_mean @ points - points)
     sizes = np.bincount(parts := connected_components(neighbour_mean, directed=False)[1])
     kept = torch.from_numpy(sizes[parts] >= MIN_PART_SHARE * sizes.max()).to(faces.device)
-    return torch.from_numpy(points).to(vertices)[kept], (kept.cumsum(0) - 1)[faces[kept[faces[:, 0]]]]
+    return kept_parts(torch.from_numpy(points).to(vertices), faces, kept)
