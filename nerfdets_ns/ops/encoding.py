@@ -8,7 +8,10 @@ from torch import Tensor
 def positional_encoding(
     x: Float[Tensor, "*batch 3"], octaves: int, *, lowest: float = 1.0, weights: Float[Tensor, " octave"] | None = None
 ) -> Float[Tensor, "*batch code"]:
-    """x, then weight_k sin(lowest 2^k x) for each octave k, then the cosines."""
+    """x, then weight_k sin(lowest 2^k x) for each octave k, then the cosines.
+
+    The waves are equation 3 of the challenge report, with `lowest` in place of its π.
+    """
     frequencies = lowest * torch.arange(octaves, device=x.device).exp2()
     angles = (frequencies[:, None] * x[..., None, :]).flatten(-2)
     gains = 1 if weights is None else weights.repeat_interleave(3)

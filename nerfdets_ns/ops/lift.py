@@ -42,7 +42,7 @@ class Weighted:
     feature_weight: Float[Tensor, "channel feature"]
 
     def code(self, distance: Float[Tensor, "*batch"]) -> Float[Tensor, "*batch code"]:
-        """Of a point's distance to the camera."""
+        """Of a point's distance to the camera: the paper's Encoder(z) = sin(A x Linear(z))."""
         return self.phases.addcmul(distance[..., None], self.frequencies).sin()
 
 
@@ -139,7 +139,7 @@ def view_weights(
 def _shares(
     logits: Float[Tensor, "view point head"], visible: Bool[Tensor, "view point"]
 ) -> Float[Tensor, "view point head"]:
-    """Equation 1's softmax, over the views that see each point."""
+    """The softmax of NeRF-DetS equation 1, over the views that see each point."""
     return logits.masked_fill(~visible[..., None], torch.finfo(logits.dtype).min).softmax(dim=0) * visible[..., None]
 
 
@@ -167,7 +167,10 @@ def _fused(
     count: Int[Tensor, " point"],
     pooling: Weighted,
 ) -> Float[Tensor, "point channel"]:
-    """For pairs in the order of their points. A head takes its mean first, so its values cost one product a point."""
+    """NeRF-DetS equation 1, for pairs in the order of their points.
+
+    A head takes its mean first, so its values cost one product a point.
+    """
     heads, inputs = pooling.heads, torch.cat([samples, code], dim=-1)
     to_values, to_logits = _split_heads(torch.cat([pooling.feature_weight, pooling.weight], dim=-1).T, heads)
     logits = inputs @ to_logits
@@ -184,7 +187,9 @@ def _fused(
     return values.flatten(1) + (count[:, None] > 0) * pooling.bias[:-heads]
 
 
-def summed(values: Float[Tensor, "item channel"], group: Int[Tensor, " item"], groups: int) -> Tensor:
+def summed(
+    values: Float[Tensor, "item channel"], group: Int[Tensor, " item"], groups: int
+) -> Float[Tensor, "group channel"]:
     return values.new_zeros(groups, values.shape[1]).index_add_(0, group, values)
 
 

@@ -7,6 +7,8 @@ point-view pair: the backward pass samples again. Cameras get no gradient.
 # Triton's language is not typed: a number in a kernel is a tensor.
 # pyright: reportArgumentType=false, reportCallIssue=false, reportIndexIssue=false, reportGeneralTypeIssues=false
 
+from typing import Any
+
 import torch
 import triton
 import triton.language as tl
@@ -42,7 +44,7 @@ def weighted_means(
     phases: Float[Tensor, " code"],
     logits_from_code: Float[Tensor, "head code"],
 ) -> tuple[Float[Tensor, "point head channel"], Float[Tensor, "point head code"], Int[Tensor, " point"]]:
-    """Each head's softmax-weighted mean of its values and of the distance code, and the number of views."""
+    """NeRF-DetS equation 1: each head's weighted mean of its values and of the distance code, and the view count."""
     learnt = (tensor.contiguous() for tensor in (points, maps.values, frequencies, phases, logits_from_code))
     return _WeightedMeans.apply(*learnt, cameras, maps)  # pyright: ignore[reportReturnType]
 
@@ -63,7 +65,7 @@ class _Launcher:
 
 class _Moments(torch.autograd.Function):
     @staticmethod
-    def forward(ctx, points: Tensor, values: Tensor, cameras: Cameras, maps: FeatureMaps) -> tuple[Tensor, ...]:
+    def forward(ctx: Any, points: Tensor, values: Tensor, cameras: Cameras, maps: FeatureMaps) -> tuple[Tensor, ...]:
         ctx.launch = _Launcher(cameras, maps, WIDTH=values.shape[-1])
         mean, variance = (points.new_empty(len(points), values.shape[-1]) for _ in range(2))
         count = points.new_empty(len(points), dtype=torch.long)
@@ -73,7 +75,7 @@ class _Moments(torch.autograd.Function):
 
     @staticmethod
     @once_differentiable
-    def backward(ctx, mean_grad: Tensor, variance_grad: Tensor, _: Tensor) -> tuple[Tensor | None, ...]:  # pyright: ignore[reportIncompatibleMethodOverride]
+    def backward(ctx: Any, mean_grad: Tensor, variance_grad: Tensor, _: Tensor) -> tuple[Tensor | None, ...]:  # pyright: ignore[reportIncompatibleMethodOverride]
         points, values, *results = ctx.saved_tensors
         maps_learn = ctx.needs_input_grad[1]
         points_grad, values_grad = torch.empty_like(points), _zeros_if(maps_learn, values)
@@ -84,7 +86,7 @@ class _Moments(torch.autograd.Function):
 
 class _WeightedMeans(torch.autograd.Function):
     @staticmethod
-    def forward(ctx, points: Tensor, values: Tensor, *others) -> tuple[Tensor, ...]:
+    def forward(ctx: Any, points: Tensor, values: Tensor, *others: Any) -> tuple[Tensor, ...]:
         *code, cameras, maps = others
         heads, code_width = code[-1].shape
         width = values.shape[-1] // heads - 1
@@ -97,7 +99,7 @@ class _WeightedMeans(torch.autograd.Function):
 
     @staticmethod
     @once_differentiable
-    def backward(ctx, means_grad: Tensor, codes_grad: Tensor, _: Tensor) -> tuple[Tensor | None, ...]:  # pyright: ignore[reportIncompatibleMethodOverride]
+    def backward(ctx: Any, means_grad: Tensor, codes_grad: Tensor, _: Tensor) -> tuple[Tensor | None, ...]:  # pyright: ignore[reportIncompatibleMethodOverride]
         saved = ctx.saved_tensors
         points, values, *code = saved[:5]
         maps_learn = ctx.needs_input_grad[1]

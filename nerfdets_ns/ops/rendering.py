@@ -39,7 +39,10 @@ def importance_places(
 
 
 def compositing_weights(opacity: Float[Tensor, "ray sample"]) -> Float[Tensor, "ray sample"]:
-    """The share of each sample in its ray's colour: its opacity times the light that reaches it."""
+    """The share of each sample in its ray's colour: its opacity times the light that reaches it.
+
+    It is w_i in equation 1 of the challenge report.
+    """
     # The gradient of a cumulative product makes the host wait for the GPU.
     return opacity * F.pad((1 - opacity[:, :-1] + 1e-10).log(), (1, 0)).cumsum(dim=-1).exp()
 

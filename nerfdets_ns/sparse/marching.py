@@ -28,7 +28,7 @@ class Marched(NamedTuple):
     color: Float[Tensor, "ray 3"]
     """RGB over black."""
     distance: Float[Tensor, " ray"]
-    """Equation 1 of the report. It is not divided by the opacity, so an empty ray gives 0."""
+    """The depth in equation 1 of the challenge report. It is not divided by the opacity, so an empty ray gives 0."""
     weights: Float[Tensor, "ray sample"]
 
 

@@ -158,7 +158,10 @@ class PixelNeRF(nn.Module):
         return self.losses(self._encode_together(batch.inputs, batch.team), batch.targets, batch.seed)
 
     def losses(self, objects: Sequence[Encoded], targets: Sequence[ObjectTargets], seed: int) -> dict[str, Tensor]:
-        """Colour and, where it is known, depth (equation 2), for both passes. Each is a mean over the objects."""
+        """Colour and, where it is known, depth, for both passes. Each is a mean over the objects.
+
+        The depth loss is equation 2 of the challenge report, as a mean over the rays and not a sum.
+        """
         losses = {}
         for own_seed, (encoded, truth) in enumerate(zip(objects, targets, strict=True), seed):
             generator = torch.Generator().manual_seed(own_seed)

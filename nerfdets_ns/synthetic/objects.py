@@ -1,7 +1,7 @@
 """Seeded objects, framed as OmniObject3D frames its scans: generated shapes, or a user's own meshes."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -73,8 +73,8 @@ class StudioFrames:
         return StudioFrames, (self.model, self.cameras)
 
     @cached_property
-    def _render(self):
-        """A function from a frame's index to its colour and depth, which remembers its last answer."""
+    def _render(self) -> Callable[[int], tuple[UInt8[np.ndarray, "size size 4"], Float[np.ndarray, "size size"]]]:
+        """From a frame's index to its colour and depth. It remembers its last answer."""
         studio = Studio(self.model, self.cameras.intrinsics[0].numpy(), self.cameras.width)
         poses = self.cameras.world_from_camera.numpy()
         return lru_cache(maxsize=1)(lambda index: studio.render(poses[index]))

@@ -1,4 +1,4 @@
-"""Seeded, furnished rooms with depth and boxes, made with no download."""
+"""Plain seeded rooms with depth and boxes, made with no download. The more lifelike ones are in `furnished`."""
 
 from dataclasses import replace
 from functools import partial

@@ -201,6 +201,7 @@ def _match_loss(search: Search, truth: Float[Tensor, "view row column"]) -> Floa
     own = truth.nan_to_num().flatten(1)[..., None]
     seen = search.pairs.at(own)
     gap = seen.behind(truth.nan_to_num())[..., 0]
+    # Undoing the subtraction in `behind` leaves the other view's map as sampled: here, its share of unknown depth.
     holes = seen.log_depth - seen.behind(truth.isnan().float())
     known = ((seen.inside & (holes < 0.01))[..., 0] & truth.isfinite().flatten(1)[:, None]).float()
     spacing = search.tried[..., 1:2] - search.tried[..., :1]

@@ -73,7 +73,7 @@ class Light:
 
 @dataclass(frozen=True)
 class Home:
-    """One furnished room. Its floor runs from the origin to `size`."""
+    """One furnished room."""
 
     plan: Plan
     lights: list[Light]
