@@ -80,7 +80,8 @@ def is_rigid(transforms: Float[np.ndarray, "*batch 4 4"]) -> Bool[np.ndarray, "*
     rotation = np.where(finite[..., None, None], transforms, 0)[..., :3, :3].clip(-2, 2)
     error = np.abs(rotation @ rotation.swapaxes(-2, -1) - np.eye(3)).max(axis=(-2, -1))
     affine = np.isclose(transforms[..., 3, :], [0, 0, 0, 1], atol=ROTATION_TOLERANCE).all(axis=-1)
-    return affine & (error < ROTATION_TOLERANCE) & (np.linalg.det(rotation) > 0)
+    x, y, z = np.moveaxis(rotation, -1, 0)
+    return affine & (error < ROTATION_TOLERANCE) & ((np.cross(x, y) * z).sum(-1) > 0)
 
 
 def keep_posed(

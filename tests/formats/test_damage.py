@@ -12,6 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from nerfdets_ns.formats.boxes import read_boxes
+from nerfdets_ns.formats.frames import is_rigid
 from nerfdets_ns.formats.images import decode_color, read_photo
 from nerfdets_ns.formats.sens import read_sens
 from nerfdets_ns.formats.weights import read_weights, write_weights
@@ -135,3 +136,8 @@ def test_depth_in_an_impossible_unit_is_left_out(tmp_path):
     content = w.sens_bytes().replace(struct.pack("<f", 1000), struct.pack("<f", 1e-40), 1)
     footage = read_sens(w.put(tmp_path / "a.sens", content))
     assert footage.frames.depth(0) is None and any("depth" in problem for problem in footage.problems)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_matrix_with_a_denormal_number_is_refused_without_a_warning():
+    assert not is_rigid(np.array([[5, 6, 0, 0], [7, 6, 4, 5], [0, 5e-320, 0, 1], [0, 0, 5, 1]]))
