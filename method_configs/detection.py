@@ -1,6 +1,7 @@
 """The detection methods of `ns-train`."""
 
 from nerfstudio.plugins.types import MethodSpecification
+from nerfstudio.utils.writer import EventName
 
 from nerfdets_ns.detection.config import NERFDET, NERFDETS, NERFDETS_FAST, NERFDETS_TINY, Method
 from nerfdets_ns.detection.fast.config import FastConfig
@@ -25,4 +26,5 @@ nerfdets = _detection("nerfdets", "NeRF-DetS: labelled 3D boxes from photos of r
 nerfdet = _detection("nerfdet", "NeRF-Det as released, the baseline of NeRF-DetS.", NERFDET, 2000)
 nerfdets_fast = _detection("nerfdets-fast", "Our fast detector, from the shipped weights.", NERFDETS_FAST, 2000)
 nerfdets_fast.config.steps_per_eval_batch = 500  # Its features are not cached.
+nerfdets_fast.config.logging.local_writer.stats_to_track = EventName.ITER_TRAIN_TIME, EventName.ETA  # It has no rays.
 nerfdets_tiny = _detection("nerfdets-tiny", "NeRF-DetS, small enough to learn on a CPU.", NERFDETS_TINY, 500)

@@ -8,7 +8,7 @@ from typing import Protocol
 
 import numpy as np
 import torch
-from jaxtyping import Float, UInt8
+from jaxtyping import Bool, Float, UInt8
 from torch import Tensor
 
 from nerfdets_ns.geometry.boxes import Boxes, moved
@@ -69,12 +69,14 @@ class Workings:
     view_weights: Float[Tensor, "view point"]
     """Each view's share in the last stage's fusion."""
 
+    def within(self, box: Boxes) -> Bool[Tensor, " point"]:
+        """The grid's points in one box or, if it is thin and lies between them, the nearest."""
+        beyond = (((self.sampled_at[0] - box.center) @ box.rotation[0]).abs() - box.size / 2).amax(-1)
+        return beyond <= beyond.min().clamp(min=0)
+
     def reliance(self, box: Boxes) -> Float[Tensor, " view"]:
         """Each view's share in the features within one box, in which opaque points count for more."""
-        beyond = (((self.sampled_at[0] - box.center) @ box.rotation[0]).abs() - box.size / 2).amax(-1)
-        # A thin box may lie between the points.
-        within = beyond <= beyond.min().clamp(min=0)
-        return torch.nn.functional.normalize(self.view_weights @ (self.opacity[-1] * within), p=1, dim=0)
+        return torch.nn.functional.normalize(self.view_weights @ (self.opacity[-1] * self.within(box)), p=1, dim=0)
 
 
 class Frames(Protocol):

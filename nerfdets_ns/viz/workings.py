@@ -54,8 +54,8 @@ class WorkingsPanel:
         layers = []
         if self.show_opacity.value:
             layers.append(self._opacity)
-        if self.stage.value != NO_BOX:
-            layers.append(self._samples)
+        if self.stage.value != NO_BOX and len(boxes):
+            layers.append(lambda workings: self._samples(workings, boxes))
         if self.box.value != NO_BOX:
             layers.append(
                 lambda workings: self._sights(workings, boxes[torch.tensor([names.index(self.box.value)])], classes)
@@ -67,15 +67,15 @@ class WorkingsPanel:
         return [node for _, nodes in drawn for node in nodes]
 
     def _opacity(self, workings: Workings) -> tuple[str, list[viser.SceneNodeHandle]]:
-        dense = self._densest(workings.opacity[0])
-        opacity = workings.opacity[0, dense]
+        opacity, dense = workings.opacity[0].topk(max(1, int(workings.opacity.shape[1] * self.share.value / 100)))
         colors = _shades(opacity / opacity.max().clamp(min=1e-6), cv2.COLORMAP_VIRIDIS)
         note = f"Opacity is from {opacity.min():.2f} to {opacity.max():.2f}, which is yellow."
         return note, [self._dots("opacity", workings.sampled_at[0, dense], colors, 0.08)]
 
-    def _samples(self, workings: Workings) -> tuple[str, list[viser.SceneNodeHandle]]:
+    def _samples(self, workings: Workings, boxes: Boxes) -> tuple[str, list[viser.SceneNodeHandle]]:
         stage = self.stage.options.index(self.stage.value) - 1
-        start, end = workings.sampled_at[[0, stage]][:, self._densest(workings.opacity[0])]
+        within = torch.stack([workings.within(boxes[index : index + 1]) for index in range(len(boxes))]).any(0)
+        start, end = workings.sampled_at[[0, stage]][:, within]
         moved = (end - start).norm(dim=-1)
         colors = _shades(moved / moved.max().clamp(min=1e-6), cv2.COLORMAP_TURBO)
         trails = self._dots("trails", start.lerp(end, TRAIL).flatten(0, 1), np.tile(colors, (len(TRAIL), 1)), 0.012)
@@ -95,9 +95,6 @@ class WorkingsPanel:
         photos = annotated(workings.views[views[:PHOTOS]], box, tuple(classes), scores=False)
         notes = (f"Weight {share:.0%}: {as_markdown(photo)}" for share, photo in zip(shares, photos, strict=False))
         return "\n\n".join(notes) or "Fusion finds nothing in this box.", nodes
-
-    def _densest(self, opacity: Float[Tensor, " point"]) -> Tensor:
-        return opacity.topk(max(1, int(len(opacity) * self.share.value / 100))).indices
 
     def _dots(
         self, name: str, points: Float[Tensor, "point 3"], colors: UInt8[np.ndarray, "point 3"], size: float

@@ -22,7 +22,6 @@ from recipes.objects.assortment import Assortment
 SIDE = 200
 VIEWS, VIEWS_FROM_BELOW = 10, 2
 """The last ones see the underside, which OmniObject3D never shows and a mesh needs."""
-INPUT_VIEWS = (1, 2, 3, 1, 2, 3, 1, 2, 3, 5)
 INPUT_RAY_SHARE = 0.3
 """How likely an input view is to give a ray, beside any other view."""
 
@@ -66,14 +65,14 @@ class Pool:
             kept[self.count % self.capacity] = part
         self.count += 1
 
-    def batch(self, step: int, steps: int, objects: int, rays: int) -> ObjectBatch:
+    def batch(self, step: int, steps: int, objects: int, views: int, rays: int) -> ObjectBatch:
         generator = torch.Generator(self.device).manual_seed(step)
 
         def uniform(*shape: int) -> Tensor:
             return torch.rand(shape, generator=generator, device=self.device)
 
         chosen = (uniform(objects, 1) * min(self.count, self.capacity)).long()
-        inputs = self._inputs(chosen, INPUT_VIEWS[step % len(INPUT_VIEWS)], uniform(objects, 5, VIEWS))
+        inputs = self._inputs(chosen, views, uniform(objects, 5, VIEWS))
         shares = torch.ones(objects, VIEWS, device=self.device).scatter_(1, inputs, INPUT_RAY_SHARE)
         view = torch.multinomial(shares, rays, replacement=True, generator=generator)
         row, column = (uniform(2, objects, rays) * SIDE).long()

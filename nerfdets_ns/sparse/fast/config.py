@@ -55,7 +55,7 @@ class LightFieldConfig:
 
 
 FAST = SparseMethod(
-    LightFieldConfig(),
+    LightFieldConfig(attention_blocks=(1, 4), paint=True),
     ObjectSampling(objects_per_step=4, rays=1792, foreground_steps=0),
     Recipe(learning_rate=5e-4, weight_decay=0.05, max_gradient_norm=1.0, decay="linear", warmup=0.01, optimizer="muon"),
     steps=2000,
