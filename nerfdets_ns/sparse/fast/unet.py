@@ -75,6 +75,8 @@ class UNet(nn.Module):
 
 def initialize(network: nn.Module) -> None:
     """Each layer keeps the size of its input, as there are few norms to restore it. Branches start weak."""
+    if next(network.parameters()).is_meta:
+        return  # Weights are about to be loaded, and drawing on that device would spend 2 s on imports.
     for name, layer in network.named_modules():
         if isinstance(layer, nn.Linear | nn.Conv2d | nn.Conv3d) and not isinstance(layer, Readout):
             gain = BRANCH_GAIN if re.search(r"(second|out|mlp\.2|ups\.\d|place)$", name) else GAIN
