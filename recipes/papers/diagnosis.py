@@ -37,8 +37,8 @@ def write_diagnosis(weights: Path, data: Path, path: Path) -> None:
     fusion, offsets, opacity = figure.subplots(1, 3)
 
     pairs = [occlusion(room, gap[-1] < NEAR_SURFACE_METRES) for room, gap in zip(rooms, gaps, strict=True)]
-    hidden, weights = torch.cat(pairs, dim=1)
-    _plot_means(fusion, hidden, weights, torch.linspace(-0.35, 2.05, 13))
+    hidden, shares = torch.cat(pairs, dim=1)
+    _plot_means(fusion, hidden, shares, torch.linspace(-0.35, 2.05, 13))
     fusion.axhline(1, color="grey", linestyle=":")
     fusion.set(title="Fusion, at points on surfaces", xlabel="metres hidden behind what the view shows")
     fusion.set(ylabel="weight, where the mean is 1")
