@@ -68,7 +68,7 @@ def room_ablations(
     work: Work = Path("outputs/room-ablations"),
     assets: Annotated[Path, typer.Option(help="Sweet Home 3D's libraries.")] = Path("/usr/share/sweethome3d/furniture"),
     steps: Steps = 1500,
-    fast_steps: Annotated[int, typer.Option(min=1, help="Of nerfdets-fast, from nothing.")] = 100,
+    fast_steps: Annotated[int, typer.Option(min=1, help="Of nerfdets-fast, from nothing.")] = 190,
     training_rooms: Annotated[int, typer.Option(min=1, help="The first of the benchmark's.")] = 200,
     part: Annotated[Literal["dev", "val"], typer.Option(help="To score. Make choices on dev.")] = "val",
     scored_rooms: Annotated[int | None, typer.Option(min=1, show_default="all")] = None,

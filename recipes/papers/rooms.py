@@ -34,7 +34,11 @@ REDUCED = f"""
     --recipe.learning-rate 3e-3 --recipe.weight-decay 0.01 --recipe.max-gradient-norm 10 --recipe.decay cosine
     --recipe.warmup 0.03
 """
-FAST = Row("nerfdets-fast", "nerfdets-fast", "--pipeline.model.pretrained False --recipe.learning-rate 3e-3")
+FAST = Row(
+    "nerfdets-fast",
+    "nerfdets-fast",
+    f"--pipeline.model.pretrained False --recipe.learning-rate 5e-3 {S}.source-views 12",
+)
 
 
 def room_ablations(
@@ -47,11 +51,12 @@ def room_ablations(
     runs = [_run(row, work, REDUCED, steps) for row in with_second_seeds(ROOM_ROWS, NERFDET, NERFDETS)]
     runs.append(_run(FAST, work, "", fast_steps))
     train_side_by_side(runs)
-    _score([run for run in runs if run.stored(part) is None], work / part, part)
+    scored = f"{part}-{len(open_scenes(work / part).entries)}"
+    _score([run for run in runs if run.stored(scored) is None], work / part, scored)
     (full,) = (run.folder for run in runs if run.row == NERFDETS)
     write_diagnosis(full, work / part, work / "diagnosis.png")
     lines = (
-        Line(run.row.name, run.stored(part) or {}, run.row.published, f"{run.cpu_seconds / 60:.1f}") for run in runs
+        Line(run.row.name, run.stored(scored) or {}, run.row.published, f"{run.cpu_seconds / 60:.1f}") for run in runs
     )
     return comparison(lines, ROOM_SCORES, "CPU minutes")
 
