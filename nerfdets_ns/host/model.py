@@ -1,5 +1,8 @@
 """What both models share. Nerfstudio passes a camera and no scene, so a model holds the one on display."""
 
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -36,9 +39,24 @@ class HostedModel(Model):
     def get_outputs(self, ray_bundle: Any) -> dict[str, Any]:
         rays = from_ray_bundle(ray_bundle)
         empty = torch.zeros(len(rays), 3), torch.zeros(len(rays)), torch.zeros(len(rays))
-        color, depth, opacity = self.render(rays) if self.renders else empty
+        with _uninterrupted():
+            color, depth, opacity = self.render(rays) if self.renders else empty
         distance = depth * rays.directions.norm(dim=-1).cpu()
         return {"rgb": color, "depth": distance[:, None], "accumulation": opacity[:, None]}
 
     def get_rgba_image(self, outputs: dict[str, Tensor], output_name: str = "rgb") -> Tensor:
         return torch.cat([outputs[output_name], outputs["accumulation"]], dim=-1)
+
+
+@contextmanager
+def _uninterrupted() -> Iterator[None]:
+    """Nerfstudio's viewer ends a render by raising from a trace function, at any line, so it must wait for the chunk.
+
+    Otherwise it could end one within `torch.autocast`'s own code, and leave its thread in bfloat16 for good.
+    """
+    tracer = sys.gettrace()
+    sys.settrace(None)
+    try:
+        yield
+    finally:
+        sys.settrace(tracer)

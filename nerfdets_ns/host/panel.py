@@ -13,6 +13,8 @@ from nerfdets_ns.viz.viewer import SceneViewer, plain_theme
 
 # Of training time, the most that goes to keeping a watched scene up to date.
 REFRESH_SHARE = 0.1
+# A render can be dropped only between chunks.
+MIN_CHUNKS = 8
 
 
 class Panel(ViewerControl):
@@ -39,7 +41,9 @@ class Panel(ViewerControl):
         # Our cameras follow the chosen scene, and Nerfstudio's would not.
         viewer.config.max_num_display_images = 0
         viewer.hide_images.visible = False
-        viewer.control_panel._max_res.value = max(64, render_side)
+        viewer.control_panel._max_res.value = side = max(64, render_side)
+        config = self._model.config
+        config.eval_num_rays_per_chunk = min(config.eval_num_rays_per_chunk, side**2 // MIN_CHUNKS)
         viewer.control_panel._layer_depth.value = False  # A blurry surface would hide boxes and meshes.
         with scenes.folder:
             renders = viewer.viser_server.gui.add_checkbox("Field render", True)

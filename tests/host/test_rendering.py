@@ -1,3 +1,7 @@
+import sys
+
+import pytest
+import torch
 from torch.testing import assert_close
 
 from nerfdets_ns.dataparsers.cameras import from_ray_bundle, to_nerfstudio
@@ -27,3 +31,25 @@ def test_the_model_renders_the_room_for_a_nerfstudio_camera(run):
     expected = detector.render(detector.encode(views), rays)
     assert_close(outputs["rgb"].flatten(0, 1), expected.color, atol=5e-3, rtol=0)
     assert_close(outputs["depth"].flatten(), expected.depth * rays.directions.norm(dim=-1), atol=2e-2, rtol=0)
+
+
+def test_the_viewer_drops_a_render_between_chunks_and_never_within_autocast(run):
+    from nerfstudio.utils.eval_utils import eval_setup
+    from nerfstudio.viewer_legacy.server.viewer_utils import IOChangeException
+
+    _, pipeline, _, _ = eval_setup(run / "config.yml", test_mode="inference")
+    model, camera = pipeline.model, pipeline.datamanager.train_dataset.cameras[3:4]
+    model.detector.use_bfloat16, model.config.eval_num_rays_per_chunk = True, 512
+    expected, render, chunks = model.get_outputs_for_camera(camera), model.render, []
+    model.render = lambda rays: (render(rays), chunks.append(len(rays)))[0]
+
+    def interrupt(frame, event, _):
+        if event == "line" and (chunks or torch.is_autocast_enabled("cpu")):
+            raise IOChangeException
+        return interrupt
+
+    with pytest.raises(IOChangeException):
+        sys.settrace(interrupt)
+        model.get_outputs_for_camera(camera)
+    assert chunks == [512] and not torch.is_autocast_enabled("cpu")
+    assert_close(model.get_outputs_for_camera(camera), expected)
