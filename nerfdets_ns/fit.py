@@ -32,6 +32,8 @@ class Recipe:
     learning_rate: float = 2e-4
     backbone_rate_factor: float = 0.1
     """The backbone's learning rate, as a share of the others'."""
+    offset_rate_factor: float = 1.0
+    """The same for the layers that predict offsets. A high rate drives them to their limit, where they stay."""
     weight_decay: float = 1e-4
     max_gradient_norm: float = 35.0
     decay: Literal["drops", "cosine", "linear"] = "drops"
@@ -43,6 +45,11 @@ class Recipe:
     """Muon takes the hidden layers' matrices, and leaves the other weights to AdamW."""
     side_by_side: bool = False
     """On a CPU, each scene of a batch gets a share of the cores. That suits small networks without BatchNorm."""
+
+    def rate_factor(self, weight_name: str) -> float:
+        if weight_name.startswith("backbone."):
+            return self.backbone_rate_factor
+        return self.offset_rate_factor if ".offsets." in weight_name else 1.0
 
     def rate(self, step: int, steps: int) -> float:
         progress = step / steps
@@ -62,9 +69,11 @@ class Fitter:
         trained = {name: value for name, value in network.named_parameters() if value.requires_grad}
         hidden = _hidden_matrices(network) if recipe.optimizer == "muon" else []
         self.muon = Muon([trained.pop(name) for name in hidden if name in trained], recipe.weight_decay)
-        backbone = [value for name, value in trained.items() if name.startswith("backbone.")]
-        others = [value for name, value in trained.items() if not name.startswith("backbone.")]
-        groups = [{"params": others}, {"params": backbone}]
+        factors = {name: recipe.rate_factor(name) for name in trained}
+        groups = [
+            {"params": [value for name, value in trained.items() if factors[name] == factor], "factor": factor}
+            for factor in sorted(set(factors.values()))
+        ]
         self.optimizer = torch.optim.AdamW(groups, weight_decay=recipe.weight_decay, fused=True)
         self.device = next(network.parameters()).device
 
@@ -112,9 +121,8 @@ class Fitter:
         return dict(means)
 
     def _update(self, rate: float) -> None:
-        groups = *self.optimizer.param_groups, *self.muon.param_groups
-        for group, factor in zip(groups, (1, self.recipe.backbone_rate_factor, 1), strict=True):
-            group["lr"] = rate * factor
+        for group in *self.optimizer.param_groups, *self.muon.param_groups:
+            group["lr"] = rate * group.get("factor", 1.0)
         self.optimizer.step()
         self.muon.step()
 

@@ -19,13 +19,14 @@ def test_the_schedule_is_the_papers(method, epochs, drops):
     assert rates == pytest.approx([2e-4, 2e-5, 2e-5, 2e-6])
 
 
-def test_the_backbone_learns_ten_times_slower():
+def test_the_backbone_and_the_offsets_learn_at_their_own_rates():
     detector = small_detector()
     before = copy.deepcopy(detector.state_dict())
-    Fitter(detector, Recipe(weight_decay=0), 10).step(0, [small_example()])
+    Fitter(detector, Recipe(weight_decay=0, offset_rate_factor=0.5), 10).step(0, [small_example()])
     moved = {name: (value - before[name]).abs().max().item() for name, value in detector.state_dict().items()}
     assert moved["fpn.output.weight"] == pytest.approx(2e-4, rel=0.01)
     assert moved["backbone.layer2.0.downsample.0.weight"] == pytest.approx(2e-5, rel=0.01)
+    assert moved["stages.0.offsets.conv.weight"] == pytest.approx(1e-4, rel=0.01)
     assert moved["backbone.layer1.0.conv1.weight"] == moved["backbone.bn1.running_mean"] == 0
 
 

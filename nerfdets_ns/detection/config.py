@@ -135,7 +135,9 @@ NERFDETS_TINY = Method(
         ),
     ),
     Sampling(source_views=16, target_views=2, rays=128, ray_border=4, grid_jitter=0.15, rooms_per_step=1),
-    Recipe(learning_rate=3e-3, weight_decay=0.01, max_gradient_norm=10, decay="cosine", warmup=0.03),
+    Recipe(
+        learning_rate=3e-3, offset_rate_factor=0.1, weight_decay=0.01, max_gradient_norm=10, decay="cosine", warmup=0.03
+    ),
     steps=1500,
 )
 
