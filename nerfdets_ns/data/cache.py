@@ -71,7 +71,10 @@ class CachedRoom:
         return 2 * len(self.cameras) * rows * columns * FEATURE_WIDTH
 
     def store_features(self, device: torch.device) -> None:
-        """Runs DINOv2 on every frame, unless that has been done. `load` then returns the features too."""
+        """Runs DINOv2 on every frame, unless that has been done. `load` then returns the features too.
+
+        It runs in float32, since runs of any precision share the result.
+        """
         with _opened(self.path) as archive:
             path = _features_path(self.path, archive)
         if not path.exists():
@@ -165,7 +168,6 @@ class FrameCache:
             "fixed_grid": room.fixed_grid,
             **({} if room.boxes is None else vars(room.boxes)),
         }
-        earlier = set(self.folder.glob(f"{path.stem}.*.npy")) if path.exists() else set()
         with atomic_path(path) as partial, zipfile.ZipFile(partial, "w") as archive:
             archive.comment = stamp
             with archive.open("room.npz", "w") as file:
@@ -175,7 +177,7 @@ class FrameCache:
             for index, depth in enumerate(() if views.depth is None else views.depth):
                 archive.writestr(f"depth/{index}", encode_image(to_millimetres(depth.numpy()), ".png"))
             features = _features_path(path, archive)
-        for stale in earlier - {features}:
+        for stale in set(self.folder.glob(f"{path.stem}.*.npy")) - {features}:
             stale.unlink(missing_ok=True)
 
 

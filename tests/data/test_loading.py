@@ -131,6 +131,13 @@ def test_changed_labels_replace_the_cached_room(entries, cache):
     assert len(list(cache.folder.iterdir())) == 1
 
 
+def test_features_of_other_pixels_go_even_if_their_room_was_deleted(entries, cache):
+    (path := cache.room(entries[0]).path).unlink()
+    path.with_suffix(".earlier.npy").touch()
+    cache.room(entries[0])
+    assert list(cache.folder.iterdir()) == [path]
+
+
 @pytest.mark.parametrize("damage", ["cut", "overwritten"])
 def test_a_damaged_cache_file_is_made_again(entries, cache, damage):
     room = cache.room(entries[0])
