@@ -33,10 +33,8 @@ def nerf_dets(
     ablations: Ablations = False,
 ) -> None:
     """NeRF-DetS at full size."""
-    chosen = rows.ROOM_ROWS if ablations else [rows.NERFDETS]
-    scores = {
-        row: _trained(row, data, work, row.flags.format(side=FULL_SIZE.detector.grid[0]), flags) for row in chosen
-    }
+    chosen = rows.room_rows(FULL_SIZE.detector.grid[0]) if ablations else [rows.NERFDETS]
+    scores = {row: _trained(row, data, work, row.flags, flags) for row in chosen}
     titles = {f"AP_{at:.2f}": f"AP@{at:.2f}".replace("0.", ".") for at in THRESHOLDS}
     full = scores[rows.NERFDETS]
     classes = (
@@ -68,7 +66,7 @@ def room_ablations(
     work: Work = Path("outputs/room-ablations"),
     assets: Annotated[Path, typer.Option(help="Sweet Home 3D's libraries.")] = Path("/usr/share/sweethome3d/furniture"),
     steps: Steps = 1500,
-    fast_steps: Annotated[int, typer.Option(min=1, help="Of nerfdets-fast, from nothing.")] = 190,
+    fast_steps: Annotated[int, typer.Option(min=1, help="Of nerfdets-fast, from nothing.")] = 300,
     training_rooms: Annotated[int, typer.Option(min=1, help="The first of the benchmark's.")] = 200,
     part: Annotated[Literal["dev", "val"], typer.Option(help="To score. Make choices on dev.")] = "val",
     scored_rooms: Annotated[int | None, typer.Option(min=1, show_default="all")] = None,

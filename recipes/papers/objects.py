@@ -16,7 +16,7 @@ from nerfdets_ns.sparse.storage import load_network
 from nerfdets_ns.synthetic.assets import find_assets
 from recipes.objects.models import SCORED_SCANS
 from recipes.papers.rows import FINE_TUNING, OBJECT_ROWS, OBJECT_SCORES, PIXELNERF, WINNER, Row, with_second_seeds
-from recipes.papers.runs import QUIET, Run, Scores, train_side_by_side
+from recipes.papers.runs import QUIET, Run, Scores, require_same_data, train_side_by_side
 from recipes.papers.tables import Line, comparison
 
 SIDE, VIEWS = TINY.network.image_side, 12
@@ -28,6 +28,7 @@ def object_ablations(work: Path, scans: Path, steps: int, fine_tune: int, object
     meshes = find_assets(scans)
     if len({mesh.stem in SCORED_SCANS for mesh in meshes}) < 2:
         raise DataError(f"{scans} needs <category>/<mesh> files of {', '.join(SCORED_SCANS)}, and of others to learn.")
+    require_same_data(work, f"{objects} objects from {scans.resolve()}")
     for mesh in meshes:
         side = "scored" if mesh.stem in SCORED_SCANS else "train"
         (folder := work / "scans" / side / mesh.parent.name).mkdir(parents=True, exist_ok=True)

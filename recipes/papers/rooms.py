@@ -7,8 +7,9 @@ from pathlib import Path
 import torch
 
 from nerfdets_ns.data.cache import FrameCache
-from nerfdets_ns.data.frames import ImageSize, load_views
+from nerfdets_ns.data.frames import ImageSize
 from nerfdets_ns.data.selection import room_views
+from nerfdets_ns.dataset import RoomEntry
 from nerfdets_ns.detection.detector import Detector
 from nerfdets_ns.detection.storage import load_detector
 from nerfdets_ns.formats.layouts import open_scenes
@@ -17,10 +18,11 @@ from nerfdets_ns.jobs.synth import synth_rooms
 from nerfdets_ns.metrics.boxes import score_boxes
 from nerfdets_ns.ops.dinov2 import patch_features
 from nerfdets_ns.ops.precision import is_fast_at_bfloat16
+from nerfdets_ns.scene import Room, Views
 from nerfdets_ns.synthetic.furnished.benchmark import PartName
 from recipes.papers.diagnosis import write_diagnosis
-from recipes.papers.rows import NERFDET, NERFDETS, ROOM_ROWS, ROOM_SCORES, D, Row, S, with_second_seeds
-from recipes.papers.runs import QUIET, Run, train_side_by_side
+from recipes.papers.rows import NERFDET, NERFDETS, ROOM_SCORES, D, Row, S, room_rows, with_second_seeds
+from recipes.papers.runs import QUIET, Run, require_same_data, train_side_by_side
 from recipes.papers.tables import Line, comparison
 
 IMAGES, MAX_FRAMES, GRID_SIDE = ImageSize(224, 168), 100, 24
@@ -32,29 +34,34 @@ REDUCED = f"""
     {D}.field.direction-octaves 1 {D}.field.samples 32 {D}.field.far 6
     {S}.source-views 16 {S}.target-views 2 {S}.rays 128 {S}.ray-border 4 {S}.grid-jitter 0.15 {S}.flip-features True
     --recipe.learning-rate 3e-3 --recipe.weight-decay 0.01 --recipe.max-gradient-norm 10 --recipe.decay cosine
-    --recipe.warmup 0.03
+    --recipe.warmup 0.03 --recipe.offset-rate-factor 0.1
 """
-FAST = Row(
-    "nerfdets-fast",
-    "nerfdets-fast",
-    f"--pipeline.model.pretrained False --recipe.learning-rate 5e-3 {S}.source-views 12",
-)
+# Its cells are as large as the reduced grid's.
+REDUCED_FAST = f"""
+    --pipeline.model.pretrained False {D}.cell 0.24 {D}.volume-width 16 {D}.image-width 64 {D}.head-width 96
+    {D}.sweeps 0.5 {D}.neighbors 4 {S}.source-views 10 --recipe.learning-rate 5e-3
+"""
 
 
 def room_ablations(
-    work: Path, assets: Path | None, steps: int, fast_steps: int, rooms: int, part: PartName, scored_rooms: int | None
+    work: Path, assets: Path, steps: int, fast_steps: int, rooms: int, part: PartName, scored_rooms: int | None
 ) -> str:
+    require_same_data(work, f"{rooms} rooms from {assets.resolve()}")
     size = {"width": IMAGES.long_side, "height": IMAGES.short_side, "assets": assets}
     synth_rooms(work / "train", count=rooms, benchmark="train", **size)
     synth_rooms(work / part, count=scored_rooms, benchmark=part, **size)
     _cache_features(work / "train", work / "cache")
-    runs = [_run(row, work, REDUCED, steps) for row in with_second_seeds(ROOM_ROWS, NERFDET, NERFDETS)]
-    runs.append(_run(FAST, work, "", fast_steps))
+    runs = [_run(row, work, REDUCED, steps) for row in with_second_seeds(room_rows(GRID_SIDE), NERFDET, NERFDETS)]
+    runs.append(_run(Row("nerfdets-fast", "nerfdets-fast"), work, REDUCED_FAST, fast_steps))
     train_side_by_side(runs)
-    scored = f"{part}-{len(open_scenes(work / part).entries)}"
-    _score([run for run in runs if run.stored(scored) is None], work / part, scored)
+
+    dataset = open_scenes(work / part)
+    entries = dataset.entries[:scored_rooms]
+    scored = f"{part}-{len(entries)}"
+    if unscored := [run for run in runs if run.stored(scored) is None]:
+        _score(unscored, entries, dataset.classes, scored)
     (full,) = (run.folder for run in runs if run.row == NERFDETS)
-    write_diagnosis(full, work / part, work / "diagnosis.png")
+    write_diagnosis(full, entries, work / "diagnosis.png")
     lines = (
         Line(run.row.name, run.stored(scored) or {}, run.row.published, f"{run.cpu_seconds / 60:.1f}") for run in runs
     )
@@ -64,8 +71,7 @@ def room_ablations(
 def _run(row: Row, work: Path, sizes: str, steps: int) -> Run:
     data = ["--data", str(work / "train"), "--pipeline.datamanager.cache-dir", str(work / "cache")]
     budget = f"--max-num-iterations {steps} {S}.rooms-per-step 1 {S}.max-frames {MAX_FRAMES}"
-    own = row.flags.format(side=GRID_SIDE)
-    flags = f"{sizes} {own} {budget} {QUIET} --pipeline.datamanager.workers 0 any-data --train-split all"
+    flags = f"{sizes} {row.flags} {budget} {QUIET} --pipeline.datamanager.workers 0 any-data --train-split all"
     return Run(row, work / "runs", [*data, *flags.split()])
 
 
@@ -78,23 +84,23 @@ def _cache_features(data: Path, folder: Path) -> None:
 
 
 @torch.no_grad()
-def _score(runs: Sequence[Run], data: Path, name: str) -> None:
-    """The detectors share each room's features, which cost more than all the rest."""
+def _score(runs: Sequence[Run], entries: Sequence[RoomEntry], classes: Sequence[str], name: str) -> None:
+    """Detectors that choose the same views share their features, which cost more than all the rest."""
     detectors = [prepared(load_detector(run.folder), None, "auto") for run in runs]
-    dataset, results = open_scenes(data), [[] for _ in runs]
-    for entry in with_progress(dataset.entries, "Scoring", len(dataset.entries)) if runs else ():
-        room, device = entry.open(), detectors[0].device
+    choices = [(one.config.views, not isinstance(one, Detector)) for one in detectors]
+    results = [[] for _ in runs]
+    for entry in with_progress(entries, "Scoring", len(entries)):
+        room = entry.open()
         assert room.boxes is not None
-        images = load_views(room, range(len(room.cameras)), IMAGES).images.to(device)
-        features = patch_features(images, bfloat16=is_fast_at_bfloat16(device))
-        for detector, own in zip(detectors, results, strict=True):
-            frames, views = room_views(room, detector.config.views, IMAGES, best=not isinstance(detector, Detector))
-            found = detector.detect(detector.encode(replace(views, features=features[frames])))  # pyright: ignore[reportArgumentType]
-            own.append(
-                (
-                    found.relabelled(detector.classes, dataset.classes),
-                    room.boxes.relabelled(room.classes, dataset.classes),
-                )
-            )
+        truth = room.boxes.relabelled(room.classes, classes)
+        views = {choice: _with_features(room, *choice, detectors[0].device) for choice in set(choices)}
+        for detector, choice, own in zip(detectors, choices, results, strict=True):
+            found = detector.detect(detector.encode(views[choice]))  # pyright: ignore[reportArgumentType]
+            own.append((found.relabelled(detector.classes, classes), truth))
     for run, own in zip(runs, results, strict=True):
-        run.store(name, score_boxes(own, dataset.classes))
+        run.store(name, score_boxes(own, classes))
+
+
+def _with_features(room: Room, count: int, best: bool, device: torch.device) -> Views:
+    views = room_views(room, count, IMAGES, best=best)[1].to(device)
+    return replace(views, features=patch_features(views.images, bfloat16=is_fast_at_bfloat16(device)))

@@ -20,16 +20,21 @@ ROOM_SCORES = {"mAP_0.25": "mAP@.25", "mAP_0.50": "mAP@.50", "mAP_0.70": "mAP@.7
 # NeRF-DetS, tables 3 to 5, in per cent. Its flip and its levels come on top of the rows before them.
 NERFDET = Row("nerf-det", "nerfdet", f"{S}.epochs 18", (52.56, 29.69, 9.80))
 NERFDETS = Row("two-offset-stages", "nerfdets", "", (57.58, 35.61, 13.47))
-ROOM_ROWS = (
-    NERFDET,
-    Row("corrected-field", "nerfdets", f"{D}.offset-stages 0 {S}.flip False {D}.fusion mean"),
-    Row("weighted-fusion", "nerfdets", f"{D}.offset-stages 0 {S}.flip False", (55.69, 32.07, 10.20)),
-    Row("flip", "nerfdets", f"{D}.offset-stages 0", (56.73, 34.49, 12.35)),
-    Row("one-offset-stage", "nerfdets", f"{D}.offset-stages 1", (57.39, 34.71, 12.62)),
-    NERFDETS,
-    Row("stages-without-offsets", "nerfdets", f"{D}.max-offset 0", (51.57, 28.37, 11.01)),
-    Row("half-resolution", "nerfdets", f"{D}.grid {{side}} {{side}} 8", (54.31, 28.86, 10.60)),
-)
+
+
+def room_rows(grid_side: int) -> tuple[Row, ...]:
+    return (
+        NERFDET,
+        Row("corrected-field", "nerfdets", f"{D}.offset-stages 0 {S}.flip False {D}.fusion mean"),
+        Row("weighted-fusion", "nerfdets", f"{D}.offset-stages 0 {S}.flip False", (55.69, 32.07, 10.20)),
+        Row("flip", "nerfdets", f"{D}.offset-stages 0", (56.73, 34.49, 12.35)),
+        Row("one-offset-stage", "nerfdets", f"{D}.offset-stages 1", (57.39, 34.71, 12.62)),
+        NERFDETS,
+        Row("stages-without-offsets", "nerfdets", f"{D}.max-offset 0", (51.57, 28.37, 11.01)),
+        Row("half-resolution", "nerfdets", f"{D}.grid {grid_side} {grid_side} 8", (54.31, 28.86, 10.60)),
+    )
+
+
 # NeRF-DetS, table 2: AP at the three thresholds.
 NERFDETS_CLASSES = {
     "toilet": (93.10, 83.60, 45.26), "bed": (83.84, 72.57, 43.76), "bathtub": (83.34, 76.18, 30.47),

@@ -84,6 +84,16 @@ class Run:
             )
 
 
+def require_same_data(work: Path, description: str) -> None:
+    """A run names its data's folder, and so does not notice when that is filled from other sources."""
+    record = work / "data.txt"
+    if not record.exists():
+        with atomic_path(record) as partial:
+            partial.write_text(description)
+    elif record.read_text() != description:
+        raise DataError(f"{work} holds runs on {record.read_text()}. Choose another --work for {description}.")
+
+
 def train_side_by_side(runs: Sequence[Run]) -> None:
     """Small networks gain little from a second core."""
     pool = ThreadPoolExecutor(usable_cores())

@@ -82,6 +82,8 @@ def test_each_room_ablation_is_another_detector(tmp_path, commands, monkeypatch)
     table = table_of("room-ablations", "--work", tmp_path, "--assets", tmp_path / "assets", *sizes)
     assert commands == ["train"] * 11 and table["flip"][0].endswith("(56.73)") and (tmp_path / "diagnosis.png").exists()
     assert len({load_detector(run).config for run in tmp_path.glob("runs/*/*/run")}) == 8
+    with pytest.raises(DataError, match="holds runs on 1 rooms"):
+        table_of("room-ablations", "--work", tmp_path, "--assets", tmp_path / "assets", "--training-rooms", 2)
 
 
 def test_object_ablations_never_train_on_the_scored_scans(tmp_path, commands, monkeypatch):
