@@ -47,9 +47,10 @@ class Views:
     def to(self, device: torch.device | str) -> "Views":
         return self._with(self.cameras.to(device), lambda pixels: pixels.to(device))
 
-    def mirrored(self) -> "Views":
-        """Without features, since those of a mirrored image are not the mirrored features."""
-        return replace(self, features=None)._with(self.cameras.mirrored(), lambda pixels: pixels.flip(-1))
+    def mirrored(self, *, features: bool = False) -> "Views":
+        """By default without features, since those of a mirrored image are only like the mirrored features."""
+        views = replace(self, features=None)._with(self.cameras.mirrored(), lambda pixels: pixels.flip(-1))
+        return replace(views, features=self.features.flip(2)) if features and self.features is not None else views
 
     def _with(self, cameras: Cameras, change: Callable[[Tensor], Tensor]) -> "Views":
         depth, alpha, features = (
@@ -77,6 +78,13 @@ class Workings:
     def reliance(self, box: Boxes) -> Float[Tensor, " view"]:
         """Each view's share in the features within one box, in which opaque points count for more."""
         return torch.nn.functional.normalize(self.view_weights @ (self.opacity[-1] * self.within(box)), p=1, dim=0)
+
+
+@dataclass(frozen=True)
+class Inspector:
+    stages: int
+    load: Callable[[str], Workings]
+    """For a room's id. It runs the detector again, so it is called only when a layer is asked for."""
 
 
 class Frames(Protocol):

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -64,8 +64,7 @@ def draw_example(
     target_count = max(1, len(chosen) * sampling.target_views // wanted)
     views = load(chosen)
     if sampling.flip and random.random() < 0.5:
-        features = views.features.flip(2) if sampling.flip_features and views.features is not None else None
-        views, boxes = replace(views.mirrored(), features=features), boxes.mirrored()
+        views, boxes = views.mirrored(features=sampling.flip_features), boxes.mirrored()
     shift_x, shift_y = random.normal(0, sampling.grid_jitter, 2).tolist()
     sources = views[target_count:] if len(views) > 1 and sampling.target_views else views
     targets = draw_rays(views[:target_count], sampling.rays, sampling.ray_border, random, shift=sampling.ray_shift)

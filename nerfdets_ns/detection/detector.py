@@ -11,7 +11,7 @@ from jaxtyping import Bool, Float, UInt8
 from torch import Tensor, nn
 
 from nerfdets_ns.detection.config import DetectorConfig
-from nerfdets_ns.detection.encoded import Encoded, as_colors
+from nerfdets_ns.detection.encoded import Encoded, as_colors, patches_of
 from nerfdets_ns.detection.field import Field, Rendering
 from nerfdets_ns.detection.fpn import STRIDE, FeaturePyramid
 from nerfdets_ns.detection.fusion import MeanFusion, WeightedFusion
@@ -23,7 +23,7 @@ from nerfdets_ns.detection.released import ReleasedField, ReleasedFusion
 from nerfdets_ns.detection.resample import Offsets
 from nerfdets_ns.geometry.boxes import Boxes
 from nerfdets_ns.geometry.cameras import Rays, floor_in_sight
-from nerfdets_ns.ops.dinov2 import FEATURE_WIDTH, patch_features
+from nerfdets_ns.ops.dinov2 import FEATURE_WIDTH
 from nerfdets_ns.ops.lift import Lifted
 from nerfdets_ns.ops.memory import keep_freed_memory
 from nerfdets_ns.ops.resnet import ResNet, normalize
@@ -46,6 +46,7 @@ class Trace:
     predictions: list[Predictions]
     sampled_at: list[Float[Tensor, "fine 3"]]
     """Where each stage looked up its features."""
+    opacity: list[Float[Tensor, " fine"]]
 
 
 class Stage(nn.Module):
@@ -122,11 +123,12 @@ class Detector(nn.Module):
         assert encoded.fused is None or grid == encoded.grid
         points = grid.points().to(self.device)
         anchors = points[: grid.points_per_scale[0]]
-        sampled_at, view_counts, predictions, previous = [anchors], [], [], []
+        sampled_at, opacity, view_counts, predictions, previous = [anchors], [], [], [], []
         for stage in self.stages:
             assert isinstance(stage, Stage)
             fused, view_count = encoded.fused or stage.fusion(sampled_at[-1], encoded)
-            volume = grid.as_volume(fused * self.field.opacity(sampled_at[-1], encoded)[:, None])
+            opacity.append(self.field.opacity(sampled_at[-1], encoded))
+            volume = grid.as_volume(fused * opacity[-1][:, None])
             with encoded.autocast():
                 scales = stage.neck(stage.merge(torch.cat([volume, *previous], dim=1)) if previous else volume)
             scales = [scale.to(volume.dtype) for scale in scales]
@@ -135,7 +137,7 @@ class Detector(nn.Module):
             previous = scales[:1]
             if stage.offsets is not None:
                 sampled_at.append(anchors + stage.offsets(scales[0], predictions[-1], grid))
-        return Trace(points, grid.seen(view_counts[0]), predictions, sampled_at)
+        return Trace(points, grid.seen(view_counts[0]), predictions, sampled_at, opacity)
 
     @torch.no_grad()
     def detect(self, encoded: Encoded, min_score: float = SCORING_MIN_SCORE) -> Boxes:
@@ -183,7 +185,7 @@ class Detector(nn.Module):
 
     def _from_patches(self, views: Views) -> Iterator[Tensor]:
         size = [math.ceil(side / STRIDE) for side in views.images.shape[2:]]
-        patches = patch_features(views.images, bfloat16=self.use_bfloat16) if views.features is None else views.features
+        patches = patches_of(views, self.device, self.use_bfloat16)
         with self._autocast():
             maps = self.fpn([patches.permute(0, 3, 1, 2).to(self.fpn.output.weight.dtype)])
         return (

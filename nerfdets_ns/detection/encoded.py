@@ -9,8 +9,10 @@ from torch import Tensor
 from nerfdets_ns.detection.fpn import STRIDE
 from nerfdets_ns.detection.grid import Grid
 from nerfdets_ns.geometry.cameras import Cameras
+from nerfdets_ns.ops.dinov2 import patch_features
 from nerfdets_ns.ops.lift import Lifted
 from nerfdets_ns.ops.lookup import FeatureMaps
+from nerfdets_ns.scene import Views
 
 
 @dataclass(frozen=True)
@@ -47,3 +49,10 @@ def as_colors(images: UInt8[Tensor, "view 3 height width"]) -> Float[Tensor, "vi
 
 def strided_maps(features: Float[Tensor, "view map_height map_width channel"]) -> FeatureMaps:
     return FeatureMaps(features, scale=(1 / STRIDE, 1 / STRIDE))
+
+
+def patches_of(views: Views, device: torch.device, bfloat16: bool) -> Float[Tensor, "view row column channel"]:
+    """DINOv2's features: those that the views bring from a cache, or else new ones."""
+    if views.features is not None:
+        return views.features.to(device)
+    return patch_features(views.images.to(device), bfloat16=bfloat16)

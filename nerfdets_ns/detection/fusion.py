@@ -12,22 +12,27 @@ DISTANCE_UNIT_METRES = 8.0
 DISTANCE_GAIN = 30.0  # The paper's A.
 
 
-class MeanFusion(nn.Module):
-    def __init__(self, config: DetectorConfig) -> None:
-        super().__init__()
-
+class Fusion(nn.Module):
     def forward(self, points: Float[Tensor, "point 3"], encoded: Encoded) -> Lifted:
         return lift(points, encoded.cameras, [strided_maps(encoded.features)], self.pooling())
+
+    def pooling(self) -> Pooling:
+        raise NotImplementedError
+
+
+class MeanFusion(Fusion):
+    def __init__(self, config: DetectorConfig) -> None:
+        super().__init__()
 
     def pooling(self) -> Pooling:
         return "mean"
 
 
-class WeightedFusion(MeanFusion):
+class WeightedFusion(Fusion):
     """Multi-head weighted fusion: one linear layer over [features, distance code] gives values and logits."""
 
     def __init__(self, config: DetectorConfig) -> None:
-        super().__init__(config)
+        super().__init__()
         self.heads = config.fusion_heads
         self.distance_code = nn.Linear(1, config.distance_width)
         self.input_widths = [config.width, config.distance_width]

@@ -51,20 +51,19 @@ def score_objects(
     if not (pooled := pool_objects(rows)):
         raise DataError(f"{data} has nothing to score against. Keep some frames as targets, with a smaller --views.")
     if out:
-        _draw_worst(out, results, [(scores, entry) for entry, (_, scores) in zip(entries, rows, strict=True)])
+        psnrs = [(scores["psnr"], entry) for entry, (_, scores) in zip(entries, rows, strict=True) if "psnr" in scores]
+        _draw_worst(out, results, psnrs)
     return pooled
 
 
-def _draw_worst(out: Path, results: Path, scored: list[tuple[dict[str, float], ObjectEntry]]) -> None:
+def _draw_worst(out: Path, results: Path, psnrs: list[tuple[float, ObjectEntry]]) -> None:
     from nerfdets_ns.viz import charts  # Matplotlib is slow to import.
 
     pictures = {}
-    for scores, entry in sorted((one for one in scored if "psnr" in one[0]), key=lambda one: one[0]["psnr"])[
-        : charts.WORST_SCENES
-    ]:
+    for psnr, entry in sorted(psnrs, key=lambda one: one[0])[: charts.WORST_SCENES]:
         _, pairs = _compared_views(entry.open(), entry, results / entry.id)
         worst = min(pairs, key=lambda pair: score_images(*pair)["psnr"])
-        pictures[f"{entry.id}: {scores['psnr']:.1f} dB"] = torch.cat(worst)
+        pictures[f"{entry.id}: {psnr:.1f} dB"] = torch.cat(worst)
     if pictures:
         charts.write_worst_objects(out / charts.WORST_FILE, pictures)
         log.info("Wrote %s to %s.", charts.WORST_FILE, out)

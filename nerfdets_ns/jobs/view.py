@@ -9,10 +9,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from nerfdets_ns.dataset import RoomEntry
-from nerfdets_ns.detection.detector import Detector
 from nerfdets_ns.detection.storage import AnyDetector
 from nerfdets_ns.detection.viewing import Viewing
-from nerfdets_ns.detection.workings import workings_of
+from nerfdets_ns.detection.workings import inspector_of
 from nerfdets_ns.scene import Room
 from nerfdets_ns.viz.display import CONFIDENT_SCORE, Display
 
@@ -41,7 +40,6 @@ def view_rooms(
     """
     from nerfdets_ns.viz.labelling import Labelling
     from nerfdets_ns.viz.room_editor import RoomEditor
-    from nerfdets_ns.viz.workings import Inspector
 
     by_id = {entry.id: entry for entry in entries}
     room = lru_cache(KEPT_ROOMS)(lambda room_id: by_id[room_id].open())
@@ -50,11 +48,7 @@ def view_rooms(
     def label(room_id: str) -> Labelling:
         return Labelling(by_id[room_id], room(room_id), out)
 
-    inspector = None
-    if isinstance(detector, Detector):
-        inspector = Inspector(
-            len(detector.stages), lambda room_id: workings_of(detector, Viewing(room(room_id)).views(detector))
-        )
+    inspector = detector and inspector_of(detector, lambda room_id: Viewing(room(room_id)).views(detector))
     serve(lambda server: RoomEditor(server, list(by_id), load, label, min_score=min_score, inspector=inspector))
 
 

@@ -47,14 +47,9 @@ def write_worst_rooms(path: Path, rooms: Mapping[str, tuple[Boxes, Boxes]], clas
         found = found[found.score.argsort(descending=True, stable=True)[: len(truth)]]
         right = found.label.new_tensor(hits_of(found, truth)[:, 0]).bool()
         missed = ~(same_class_iou(found[right], truth) > THRESHOLDS[0]).any(0)
-        for boxes, color in zip((found[right], found[~right], truth[missed]), OUTCOMES.values(), strict=True):
-            for corners, label in zip(boxes.corners()[:, :4, :2].numpy(), boxes.label.tolist(), strict=True):
-                line = "--" if color == OUTCOMES["missed"] else "-"
-                chart.add_patch(
-                    Polygon(corners, facecolor=(color, 0.1), edgecolor=color, linewidth=1.5, linestyle=line)
-                )
-                x, y = corners.mean(0) if line == "-" else corners[0]
-                chart.text(x, y, classes[int(label)], color=color, size="small", ha="center", parse_math=False)
+        _outline(chart, found[right], classes, OUTCOMES["right"])
+        _outline(chart, found[~right], classes, OUTCOMES["false alarm"])
+        _outline(chart, truth[missed], classes, OUTCOMES["missed"], dashed=True)
         chart.set(aspect="equal", adjustable="datalim", xticks=[], yticks=[])
         chart.autoscale()
         chart.set_title(f"{name}: mAP@.25 {scores[name]:.2f}", parse_math=False)
@@ -72,6 +67,15 @@ def write_worst_objects(path: Path, objects: Mapping[str, UInt8[Tensor, "2 3 hei
         chart.set_axis_off()
     figure.suptitle("Each object's worst render, and the photo")
     _save(figure, path)
+
+
+def _outline(chart: Axes, boxes: Boxes, classes: Sequence[str], color: str, *, dashed: bool = False) -> None:
+    """A dashed box has its name at a corner, since another box often lies on it."""
+    for corners, label in zip(boxes.corners()[:, :4, :2].numpy(), boxes.label.tolist(), strict=True):
+        line = "--" if dashed else "-"
+        chart.add_patch(Polygon(corners, facecolor=(color, 0.1), edgecolor=color, linewidth=1.5, linestyle=line))
+        x, y = corners[0] if dashed else corners.mean(0)
+        chart.text(x, y, classes[int(label)], color=color, size="small", ha="center", parse_math=False)
 
 
 def _charts(count: int, inches: float, height: float = 1.0) -> tuple[Figure, list[Axes]]:

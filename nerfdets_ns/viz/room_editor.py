@@ -17,7 +17,7 @@ from viser.transforms import SO3
 from nerfdets_ns.data.frames import ImageSize, load_views
 from nerfdets_ns.geometry.boxes import Boxes
 from nerfdets_ns.messages import DataError
-from nerfdets_ns.scene import Views
+from nerfdets_ns.scene import Inspector, Views
 from nerfdets_ns.viz.close_ups import best_views, close_up
 from nerfdets_ns.viz.colors import box_colors
 from nerfdets_ns.viz.display import Display
@@ -28,7 +28,6 @@ from nerfdets_ns.viz.labelling import Labelling
 from nerfdets_ns.viz.placing import boxes_on_ray, clicked_point, floor_height, new_box, tightened
 from nerfdets_ns.viz.room_viewer import MAX_BOXES, RoomViewer, class_choices
 from nerfdets_ns.viz.viewer import plain_theme
-from nerfdets_ns.viz.workings import Inspector
 
 log = logging.getLogger(__name__)
 PHOTOS, PHOTO_SIZE = 3, ImageSize(640, 480)

@@ -9,10 +9,11 @@ import viser
 
 from nerfdets_ns.data.frames import spread_evenly
 from nerfdets_ns.geometry.boxes import Boxes
+from nerfdets_ns.scene import Inspector
 from nerfdets_ns.viz.colors import box_colors
 from nerfdets_ns.viz.display import CONFIDENT_SCORE, MAX_CAMERAS, Display
 from nerfdets_ns.viz.viewer import SceneViewer
-from nerfdets_ns.viz.workings import Inspector, WorkingsPanel
+from nerfdets_ns.viz.workings import WorkingsPanel
 
 ALL_CLASSES = "all classes"
 MAX_BOXES = 150

@@ -1,7 +1,6 @@
 """A look inside the papers' detectors, as layers of a viser scene with their controls."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 import cv2
@@ -12,7 +11,7 @@ from jaxtyping import Float, UInt8
 from torch import Tensor
 
 from nerfdets_ns.geometry.boxes import Boxes
-from nerfdets_ns.scene import Workings
+from nerfdets_ns.scene import Inspector, Workings
 from nerfdets_ns.viz.display import annotated
 from nerfdets_ns.viz.edit_panel import NO_BOX, as_markdown, offer
 
@@ -20,13 +19,6 @@ SHOWN_VIEWS, PHOTOS = 8, 3
 TRAIL = torch.linspace(0, 1, 6)[:-1, None, None]
 """viser has no line segments, so a row of dots leads from each point of the grid to where it has moved."""
 SIGHT_COLOR = (255, 214, 10)
-
-
-@dataclass(frozen=True)
-class Inspector:
-    stages: int
-    load: Callable[[str], Workings]
-    """For a room's id. It runs the detector again, so it is called only when a layer is asked for."""
 
 
 class WorkingsPanel:
@@ -51,18 +43,17 @@ class WorkingsPanel:
     def draw(self, room_id: str, boxes: Boxes, classes: Sequence[str]) -> list[viser.SceneNodeHandle]:
         names = [f"{index + 1}: {classes[label]}" for index, label in enumerate(boxes.label.tolist())]
         offer(self.box, [NO_BOX, *names], self.box.value if self.box.value in names else NO_BOX)
-        layers = []
-        if self.show_opacity.value:
-            layers.append(self._opacity)
-        if self.stage.value != NO_BOX and len(boxes):
-            layers.append(lambda workings: self._samples(workings, boxes))
-        if self.box.value != NO_BOX:
-            layers.append(
-                lambda workings: self._sights(workings, boxes[torch.tensor([names.index(self.box.value)])], classes)
-            )
-        if layers and self._workings is None:
+        samples, sights = self.stage.value != NO_BOX and len(boxes), self.box.value != NO_BOX
+        if self._workings is None and (self.show_opacity.value or samples or sights):
             self._workings = self.inspector.load(room_id)
-        drawn = [layer(self._workings) for layer in layers if self._workings and self._workings.opacity.numel()]
+        drawn, workings = [], self._workings
+        if workings and workings.opacity.numel():
+            if self.show_opacity.value:
+                drawn.append(self._opacity(workings))
+            if samples:
+                drawn.append(self._samples(workings, boxes))
+            if sights:
+                drawn.append(self._sights(workings, boxes[torch.tensor([names.index(self.box.value)])], classes))
         self.note.content = "\n\n".join(note for note, _ in drawn)
         return [node for _, nodes in drawn for node in nodes]
 

@@ -11,6 +11,7 @@ from jaxtyping import Float, Int
 from torch import Tensor, nn
 
 from nerfdets_ns.detection.detector import SCORING_MIN_SCORE
+from nerfdets_ns.detection.encoded import patches_of
 from nerfdets_ns.detection.fast.augment import Variation, badly_tracked, turned_about_z
 from nerfdets_ns.detection.fast.config import TRAINING_VIEWS, FastConfig
 from nerfdets_ns.detection.fast.depth import PIXEL_WIDTH, UPSAMPLING, DepthMaps, DepthNetwork, Glance, depth_losses
@@ -26,7 +27,7 @@ from nerfdets_ns.detection.fast.votes import Voter, Votes, owners, propose, vote
 from nerfdets_ns.detection.field import Rendering
 from nerfdets_ns.geometry.boxes import Boxes, joined
 from nerfdets_ns.geometry.cameras import Cameras, Rays, image_rays
-from nerfdets_ns.ops.dinov2 import FEATURE_WIDTH, patch_features
+from nerfdets_ns.ops.dinov2 import FEATURE_WIDTH
 from nerfdets_ns.scene import Example, Views
 
 TRAINING_VOTERS = 5000
@@ -75,9 +76,7 @@ class FastDetector(nn.Module):
         return torch.tensor([[-3.2, -3.2, 0], [3.2, 3.2, 2.6]])
 
     def features_of(self, views: Views) -> Float[Tensor, "view row column channel"]:
-        if views.features is not None:
-            return views.features.to(self.device)
-        return patch_features(views.images.to(self.device), bfloat16=self.use_bfloat16)
+        return patches_of(views, self.device, self.use_bfloat16)
 
     def glance(self, views: Views) -> tuple[Glance, Cameras]:
         """With cameras that have one pixel a patch."""

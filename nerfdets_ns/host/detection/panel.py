@@ -1,20 +1,17 @@
 """The detection controls in Nerfstudio's viewer."""
 
 import math
-from functools import partial
 
 from nerfstudio.viewer.viewer import VISER_NERFSTUDIO_SCALE_RATIO, Viewer
 
-from nerfdets_ns.detection.detector import Detector
-from nerfdets_ns.detection.workings import workings_of
+from nerfdets_ns.detection.workings import inspector_of
 from nerfdets_ns.host.detection.datamanager import RoomsDataManager
 from nerfdets_ns.host.detection.model import DetectionModel
 from nerfdets_ns.host.panel import Panel
 from nerfdets_ns.jobs.detect import display_encoded
-from nerfdets_ns.scene import Workings
+from nerfdets_ns.scene import Views
 from nerfdets_ns.viz.display import Display
 from nerfdets_ns.viz.room_viewer import RoomViewer
-from nerfdets_ns.viz.workings import Inspector
 
 
 class DetectionPanel(Panel):
@@ -26,7 +23,6 @@ class DetectionPanel(Panel):
 
     def _setup(self, viewer: Viewer) -> None:
         detector, scale = self._model.detector, VISER_NERFSTUDIO_SCALE_RATIO
-        inspector = isinstance(detector, Detector) and Inspector(len(detector.stages), partial(self._inspect, detector))
         rooms = RoomViewer(
             viewer.viser_server,
             list(self._entries),
@@ -34,13 +30,12 @@ class DetectionPanel(Panel):
             self._load,
             scale=scale,
             min_score=detector.confident_score,
-            inspector=inspector or None,
+            inspector=inspector_of(detector, self._views, self._changing_the_scene),
         )
         self._install(viewer, rooms, render_side=round(math.sqrt(detector.affordable_rays)))
 
-    def _inspect(self, detector: Detector, room_id: str) -> Workings:
-        with self._changing_the_scene():
-            return workings_of(detector, self._cache.room(self._entries[room_id]).load_all())
+    def _views(self, room_id: str) -> Views:
+        return self._cache.room(self._entries[room_id]).load_all()
 
     def _load(self, room_id: str) -> Display:
         model, room = self._model, self._cache.room(self._entries[room_id])
