@@ -3,6 +3,9 @@
 from typing import Literal, Protocol
 
 import torch
+import torch.nn.functional as F
+from jaxtyping import Float
+from torch import Tensor
 
 Precision = Literal["auto", "float32", "bfloat16"]
 
@@ -26,3 +29,9 @@ def is_fast_at_bfloat16(device: torch.device) -> bool:
         return torch.cuda.get_device_capability(device) >= (8, 0)
     # Processors with AMX have these instructions too.
     return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+
+
+def with_usual_length(rows: Float[Tensor, "row channel"]) -> Float[Tensor, "more channel"]:
+    """Adds zeros, up to one of four lengths an octave. A CPU compiles a bfloat16 product anew for each length."""
+    step = max(64, 2 ** len(rows).bit_length() // 8)
+    return F.pad(rows, (0, 0, 0, -len(rows) % step))

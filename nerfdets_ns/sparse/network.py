@@ -14,6 +14,7 @@ from nerfdets_ns.data.object_batches import ObjectBatch, ObjectTargets
 from nerfdets_ns.geometry.cameras import Cameras, Rays, project_by
 from nerfdets_ns.ops.encoding import annealing_weights, encoded_width, positional_encoding
 from nerfdets_ns.ops.lookup import FeatureMaps, lookup
+from nerfdets_ns.ops.precision import with_usual_length
 from nerfdets_ns.ops.resnet import ResNet
 from nerfdets_ns.ops.team import ALONE, Team
 from nerfdets_ns.scene import Views
@@ -116,10 +117,12 @@ class PixelNeRF(nn.Module):
         if len(points) > at_once and not torch.is_grad_enabled():
             parts = zip(points.split(at_once), directions.split(at_once), strict=True)
             return torch.cat([self.query(name, *part, encoded) for part in parts])
-        mlp = self.coarse if name == "coarse" else self.fine
+        count, mlp = len(points), self.coarse if name == "coarse" else self.fine
+        if self.use_bfloat16 and points.is_cpu:
+            points, directions = with_usual_length(points), with_usual_length(directions)
         features, code = self.features(name, points, encoded), self.code(points, directions, encoded.cameras)
         with torch.autocast(self.device.type, torch.bfloat16, enabled=self.use_bfloat16):
-            return mlp(code, features.flatten(0, 1), folded=encoded.folded)
+            return mlp(code, features.flatten(0, 1), folded=encoded.folded)[:count]
 
     def features(
         self, name: Pass, points: Float[Tensor, "point 3"], encoded: Encoded

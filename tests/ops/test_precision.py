@@ -2,6 +2,7 @@ import pytest
 import torch
 
 from nerfdets_ns.jobs.common import prepared
+from nerfdets_ns.ops.precision import with_usual_length
 from tests.samples import small_detector
 
 
@@ -11,3 +12,13 @@ def test_auto_follows_the_processor_and_the_others_overrule_it(is_fast, monkeypa
     detector = small_detector()
     chosen = [prepared(detector, "cpu", precision).use_bfloat16 for precision in ("bfloat16", "auto", "float32")]
     assert chosen == [True, is_fast, False]
+
+
+def test_rows_keep_their_values_and_take_few_lengths():
+    lengths = set()
+    for count in range(1, 2**13, 7):
+        rows = torch.ones(count, 3)
+        padded = with_usual_length(rows)
+        assert padded[:count].equal(rows) and len(padded) <= max(count + 63, 1.25 * count)
+        lengths.add(len(padded))
+    assert len(lengths) == 24
