@@ -70,15 +70,15 @@ class CachedRoom:
         rows, columns = patch_grid(self.cameras.width, self.cameras.height)
         return 2 * len(self.cameras) * rows * columns * FEATURE_WIDTH
 
-    def store_features(self, device: torch.device) -> None:
+    def store_features(self, device: torch.device, *, bfloat16: bool = False) -> None:
         """Runs DINOv2 on every frame, unless that has been done. `load` then returns the features too.
 
-        It runs in float32, since runs of any precision share the result.
+        The default is float32, since runs of any precision share the result.
         """
         with _opened(self.path) as archive:
             path = _features_path(self.path, archive)
         if not path.exists():
-            features = patch_features(self.load_all().images.to(device)).cpu().numpy()
+            features = patch_features(self.load_all().images.to(device), bfloat16=bfloat16).cpu().numpy()
             with atomic_path(path) as partial, partial.open("wb") as file:
                 np.save(file, features)
 

@@ -17,6 +17,7 @@ app = typer.Typer(
     help="The papers' tables. Run a command again, and it goes on where it stopped.",
     no_args_is_help=True,
     add_completion=False,
+    rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
 Work = Annotated[Path, typer.Option(help="Gets the runs.")]
@@ -65,11 +66,11 @@ def challenge(
 def room_ablations(
     work: Work = Path("outputs/room-ablations"),
     assets: Annotated[Path, typer.Option(help="Sweet Home 3D's libraries.")] = Path("/usr/share/sweethome3d/furniture"),
-    steps: Steps = 1500,
-    fast_steps: Annotated[int, typer.Option(min=1, help="Of nerfdets-fast, from nothing.")] = 300,
+    steps: Steps = 1200,
+    fast_steps: Annotated[int, typer.Option(min=1, help="Of nerfdets-fast, from nothing.")] = 270,
     training_rooms: Annotated[int, typer.Option(min=1, help="The first of the benchmark's.")] = 200,
     part: Annotated[Literal["dev", "val"], typer.Option(help="To score. Make choices on dev.")] = "val",
-    scored_rooms: Annotated[int | None, typer.Option(min=1, show_default="all")] = None,
+    scored_rooms: Annotated[int, typer.Option(min=1, help="The first of that part's, at most.")] = 50,
 ) -> None:
     """NeRF-DetS's ablations, small enough for a CPU, on rendered rooms. It also draws WORK/diagnosis.png."""
     print(rooms.room_ablations(work, assets, steps, fast_steps, training_rooms, part, scored_rooms))
@@ -79,8 +80,8 @@ def room_ablations(
 def object_ablations(
     scans: Annotated[Path, typer.Argument(help="YCB's scans, as <category>/<name>.glb.")],
     work: Work = Path("outputs/object-ablations"),
-    steps: Steps = 1000,
-    fine_tune: Annotated[int, typer.Option(min=1, help="Steps for each scored object.")] = 200,
+    steps: Steps = 700,
+    fine_tune: Annotated[int, typer.Option(min=1, help="Steps for each scored object.")] = 100,
     training_objects: Annotated[int, typer.Option(min=1, help="Variations of the scans.")] = 300,
 ) -> None:
     """The challenge report's ablations, small enough for a CPU, on renders of real scans."""

@@ -15,12 +15,14 @@ from nerfdets_ns.sparse.reconstruction import reconstruct_object
 from nerfdets_ns.sparse.storage import load_network
 from nerfdets_ns.synthetic.assets import find_assets
 from recipes.objects.models import SCORED_SCANS
-from recipes.papers.rows import FINE_TUNING, OBJECT_ROWS, OBJECT_SCORES, PIXELNERF, WINNER, Row, with_second_seeds
+from recipes.papers.rows import FINE_TUNING, OBJECT_ROWS, OBJECT_SCORES, PIXELNERF, WINNER, N, Row, S, with_second_seeds
 from recipes.papers.runs import QUIET, Run, Scores, require_same_data, train_side_by_side
 from recipes.papers.tables import Line, comparison
 
 SIDE, VIEWS = TINY.network.image_side, 12
-PRETUNE_EPOCHS = 10
+REDUCED = f"""
+    {S}.rays 128 {N}.coarse-samples 24 {N}.importance-samples 4 {N}.depth-samples 4 --pipeline.pretune-epochs 10
+"""
 
 
 def object_ablations(work: Path, scans: Path, steps: int, fine_tune: int, objects: int) -> str:
@@ -48,7 +50,7 @@ def object_ablations(work: Path, scans: Path, steps: int, fine_tune: int, object
 
 
 def _run(row: Row, work: Path, steps: int) -> Run:
-    budget = f"--max-num-iterations {steps} --pipeline.pretune-epochs {PRETUNE_EPOCHS}"
+    budget = f"{REDUCED} --max-num-iterations {steps}"
     flags = f"{budget} {row.flags} {QUIET} --pipeline.datamanager.workers 0 any-data --train-split all"
     return Run(
         replace(row, method="sparse-pixelnerf-tiny"), work / "runs", ["--data", str(work / "train"), *flags.split()]

@@ -19,7 +19,7 @@ from nerfdets_ns.metrics.boxes import score_boxes
 from nerfdets_ns.ops.dinov2 import patch_features
 from nerfdets_ns.ops.precision import is_fast_at_bfloat16
 from nerfdets_ns.scene import Room, Views
-from nerfdets_ns.synthetic.furnished.benchmark import PartName
+from nerfdets_ns.synthetic.furnished.benchmark import FURNISHED_ROOMS, PartName
 from recipes.papers.diagnosis import write_diagnosis
 from recipes.papers.rows import NERFDET, NERFDETS, ROOM_SCORES, D, Row, S, room_rows, with_second_seeds
 from recipes.papers.runs import QUIET, Run, require_same_data, train_side_by_side
@@ -44,12 +44,12 @@ REDUCED_FAST = f"""
 
 
 def room_ablations(
-    work: Path, assets: Path, steps: int, fast_steps: int, rooms: int, part: PartName, scored_rooms: int | None
+    work: Path, assets: Path, steps: int, fast_steps: int, rooms: int, part: PartName, scored_rooms: int
 ) -> str:
     require_same_data(work, f"{rooms} rooms from {assets.resolve()}")
     size = {"width": IMAGES.long_side, "height": IMAGES.short_side, "assets": assets}
     synth_rooms(work / "train", count=rooms, benchmark="train", **size)
-    synth_rooms(work / part, count=scored_rooms, benchmark=part, **size)
+    synth_rooms(work / part, count=min(scored_rooms, FURNISHED_ROOMS[part].count), benchmark=part, **size)
     _cache_features(work / "train", work / "cache")
     runs = [_run(row, work, REDUCED, steps) for row in with_second_seeds(room_rows(GRID_SIDE), NERFDET, NERFDETS)]
     runs.append(_run(Row("nerfdets-fast", "nerfdets-fast"), work, REDUCED_FAST, fast_steps))
@@ -79,8 +79,9 @@ def _cache_features(data: Path, folder: Path) -> None:
     """All runs share them, so none is charged for them."""
     cache = FrameCache(folder, IMAGES, MAX_FRAMES, ".jpg", best_frames=True)
     entries = cache.without_features(open_scenes(data).entries)
+    device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
     for entry in with_progress(entries, "Caching features", len(entries)) if entries else ():
-        cache.room(entry).store_features(torch.device("cuda" if torch.cuda.is_available() else "cpu"))
+        cache.room(entry).store_features(device, bfloat16=is_fast_at_bfloat16(device))
 
 
 @torch.no_grad()
