@@ -17,6 +17,7 @@ app = typer.Typer(
     help="Posed photos to 3D: labelled boxes in rooms, and objects from 1 to 3 views. Train with `ns-train`.",
     no_args_is_help=True,
     add_completion=False,
+    rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
 synth = typer.Typer(help="Render a labelled data set.", no_args_is_help=True)
@@ -26,6 +27,9 @@ SplitName = Literal["train", "val", "test", "all"]
 WEIGHTS_HELP = "A run's folder or config.yml, an exported .safetensors file, or a released checkpoint."
 Data = Annotated[Path, typer.Argument(help="A data set's root, or one scene's folder.")]
 Split = Annotated[SplitName | None, typer.Option(help="The scenes to use.", show_default="val if official, or all")]
+RenderSize = Annotated[
+    int | None, typer.Option(min=8, max=4096, help="Pixels a side.", show_default="what renders in seconds")
+]
 Out = Annotated[Path, typer.Option(help="Gets a folder for each scene.")]
 Weights = Annotated[Path | None, typer.Option(help=WEIGHTS_HELP, show_default="the shipped ones")]
 Device = Annotated[str | None, typer.Option(help="cpu, cuda or cuda:N.", show_default="cuda if present")]
@@ -45,7 +49,7 @@ def demo(
     ] = None,
     viewer: Annotated[bool, typer.Option(help="Show the results in the browser.")] = True,
 ) -> None:
-    """Render a room and find its furniture, or render an object and rebuild it from three photos."""
+    """Try it with no data. It renders a room and finds the furniture, or an object and rebuilds it from 3 photos."""
     if kind == "room":
         nerfdets_ns.demo(out, steps=steps, viewer=viewer)
     else:
@@ -101,7 +105,7 @@ def reconstruct(
         Literal["frozen-encoder", "frozen-renderer", "everything"], typer.Option(help="What fine-tuning changes.")
     ] = "frozen-encoder",
     turntable_frames: Annotated[int, typer.Option(min=0, max=360, help="0 leaves the turntable out.")] = 24,
-    turntable_size: Annotated[int | None, typer.Option(min=8, max=4096, show_default="what renders in seconds")] = None,
+    turntable_size: RenderSize = None,
     mesh_resolution: Annotated[int | None, typer.Option(help="Grid points a side.", show_default="as trained")] = None,
     skip_empty: Annotated[
         bool | None, typer.Option(help="Skip space outside the silhouettes.", show_default="as trained")
@@ -111,7 +115,7 @@ def reconstruct(
         bool, typer.Option("--dataset", help="Also write renders from all round as a Nerfstudio data set.")
     ] = False,
     dataset_views: Annotated[int, typer.Option(min=2, max=1000, help="Images in that data set.")] = 60,
-    dataset_size: Annotated[int | None, typer.Option(min=8, max=4096, show_default="what renders in seconds")] = None,
+    dataset_size: RenderSize = None,
     device: Device = None,
     precision: Precision = "auto",
     view: View = False,
@@ -128,7 +132,7 @@ def score(
     out: Annotated[Path | None, typer.Option(help="Draw the worst scenes and precision-recall curves here.")] = None,
     as_json: Json = False,
 ) -> None:
-    """Score results against the truth: mAP and mAR for boxes; PSNR, SSIM and Chamfer distance for objects."""
+    """Score results against the truth. Boxes get mAP and mAR, and objects PSNR, SSIM and Chamfer distance."""
     import rich
 
     from nerfdets_ns.viz.tables import box_table, object_table
@@ -145,7 +149,7 @@ def export(
     weights: Annotated[Path, typer.Argument(help=WEIGHTS_HELP)],
     out: Annotated[Path, typer.Argument(help="The .safetensors file to write.")],
 ) -> None:
-    """Write one portable file with the weights, the architecture and the class names."""
+    """Write one portable file. It holds the weights, the architecture and the class names."""
     log.info("Wrote %s.", nerfdets_ns.export(weights, out))
 
 
@@ -164,7 +168,7 @@ def rooms(
     width: Annotated[int, typer.Option(min=16, max=4096, help="Of a frame, in pixels.")] = 320,
     height: Annotated[int, typer.Option(min=16, max=4096, help="Of a frame, in pixels.")] = 240,
 ) -> None:
-    """Render rooms with depth and boxes: plain ones that need no download, or lifelike ones from --assets."""
+    """Render rooms with depth and boxes. Plain ones need no download, and lifelike ones need --assets."""
     written = nerfdets_ns.synth_rooms(**locals())
     log.info("%s holds the %d rooms.", out, len(written))
 
@@ -178,7 +182,7 @@ def objects(
     views: Annotated[int, typer.Option(min=1, max=1000, help="Views an object.")] = 24,
     size: Annotated[int, typer.Option(min=16, max=4096, help="Of a view, in pixels.")] = 200,
 ) -> None:
-    """Render seeded shapes, or your meshes, in OmniObject3D's layout."""
+    """Render seeded shapes, or your meshes. They get OmniObject3D's layout."""
     written = nerfdets_ns.synth_objects(out, count=count, seed=seed, assets=assets, views=views, size=size)
     log.info("%s holds the %d objects.", out, len(written))
 

@@ -30,13 +30,17 @@ class Recipe:
     """The optimiser and its schedule."""
 
     learning_rate: float = 2e-4
+    """At its highest."""
     backbone_rate_factor: float = 0.1
     """The backbone's learning rate, as a share of the others'."""
     offset_rate_factor: float = 1.0
     """The same for the layers that predict offsets. A high rate drives them to their limit, where they stay."""
     weight_decay: float = 1e-4
+    """As in AdamW."""
     max_gradient_norm: float = 35.0
+    """A longer gradient is scaled down to this."""
     decay: Literal["drops", "cosine", "linear"] = "drops"
+    """How the learning rate falls."""
     drops: tuple[float, ...] = (12 / 18, 16 / 18)
     """The shares of training after which the learning rate falls tenfold."""
     warmup: float = 0.0

@@ -18,9 +18,11 @@ class Sampling:
     """How often training visits each room, and what a visit shows the network."""
 
     source_views: int = 40
+    """Views that the network sees."""
     target_views: int = 10
     """Views that supply the field's rays. The network does not see them. With 0, the sources supply the rays."""
     rays: int = 2048
+    """Rays a room, for the field's losses."""
     ray_border: int = 10
     """Pixels at the image's edge that supply no rays. ScanNet's are black."""
     ray_shift: float = 0.0

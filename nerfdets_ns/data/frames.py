@@ -21,7 +21,9 @@ class ImageSize:
     """Frames are scaled, in proportion, to fit a rectangle that lies the way they do."""
 
     long_side: int = 320
+    """In pixels."""
     short_side: int = 240
+    """In pixels."""
     released: bool = False
     """Resize as NeRF-Det does: no antialiasing, and both axes' intrinsics scaled by the ratio of heights."""
 

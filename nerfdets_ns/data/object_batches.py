@@ -22,6 +22,7 @@ class ObjectSampling:
     """What a training step shows the network."""
 
     objects_per_step: int = 4
+    """Over all devices together."""
     input_views: tuple[int, ...] = (1, 2, 3)
     """A step draws its number of input views from these."""
     target_views: int = 4

@@ -22,14 +22,21 @@ class FieldConfig:
     released: bool = False
     """Use NeRF-Det's field with the oddities that its weights were trained with."""
     feature_width: int = 32
+    """Channels of the image features that it reads."""
     width: int = 256
+    """Of its MLP."""
     layers: int = 4
+    """Of its MLP."""
     position_octaves: int = 10
+    """Frequencies in a point's encoding."""
     direction_octaves: int = 4
+    """Frequencies in the encoding of a ray's direction."""
     samples: int = 64
     """Samples along a ray."""
     near: float = 0.2
+    """The depth at which rays start, in metres."""
     far: float = 8.0
+    """The depth at which they end."""
 
 
 @dataclass(frozen=True)
@@ -39,6 +46,7 @@ class DetectorConfig:
     fusion: Literal["weighted", "mean", "released"] = "weighted"
     """How the views that see a point are combined. `released` is NeRF-Det's mean of the nearest features."""
     fusion_heads: int = 8
+    """Each weighs the views for its own share of the channels."""
     distance_width: int = 32
     """Channels in the encoding of a point's distance to the camera."""
     offset_stages: int = 2
@@ -50,6 +58,7 @@ class DetectorConfig:
     grid_extent: tuple[float, float, float] = (6.4, 6.4, 3.2)
     """The grid's size in metres."""
     grid_center: tuple[float, float, float] = (0.0, 0.0, 0.5)
+    """In metres, once the room is placed."""
     images: ImageSize = ImageSize()
     views: int = 100
     """The views of a room that detection uses, evenly spread."""

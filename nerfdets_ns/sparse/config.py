@@ -20,15 +20,19 @@ class SparseConfig:
     image_side: int = 400
     """Larger input images are shrunk to this long side."""
     backbone: ResNetName = "resnet34"
+    """The image encoder."""
     backbone_stages: int = 3
+    """How many of the ResNet's four stages are used."""
     first_pool: bool = True
     """Keep the ResNet's max pooling. Very small images do better without."""
     width: int = 512
+    """Of the MLPs."""
     view_blocks: int = 3
     """Residual blocks that run on each view, before the mean over views."""
     shared_blocks: int = 2
     """Residual blocks after that mean."""
     octaves: int = 6
+    """Frequencies in a point's encoding."""
     annealing: float = 0.5
     """The share of training over which the encoding's octaves fade in. 0 opens them all from the start."""
     depth_weight: float = 0.1
@@ -36,7 +40,9 @@ class SparseConfig:
     density: Literal["softplus", "relu"] = "softplus"
     """pixelNeRF has `relu`, which can turn off everywhere and render black for good."""
     coarse_samples: int = 64
+    """Spread over the whole ray."""
     importance_samples: int = 16
+    """Drawn by the coarse network's weights."""
     depth_samples: int = 16
     """Samples close around the coarse network's depth."""
     skip_empty: bool = True
@@ -65,8 +71,11 @@ class FineTuning:
     steps: int = 0
     """The challenge's winner took 5000."""
     mode: FineTuneMode = "frozen-encoder"
+    """What stays as it was trained."""
     learning_rate: float = 1e-4
+    """Of Adam."""
     rays: int = 512
+    """Rays a step."""
     coarse_samples: int = 8
     """Along the part of a ray that lies in the hull. Without `skip_empty`, the network's own counts hold."""
     surface_samples: int = 4

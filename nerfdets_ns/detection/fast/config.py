@@ -24,11 +24,13 @@ class FastConfig:
     neighbors: int = 6
     """The other views that each view is matched with."""
     point_width: int = 64
+    """Channels of a point on a surface."""
     cell: float = 0.16
     """The side of the finest cells, in metres."""
     volume_width: int = 32
     """Channels of the finest volume. Each of the two coarser ones has twice as many."""
     head_width: int = 128
+    """Of the MLPs that vote for boxes and mend them."""
     caches_features: ClassVar[bool] = True
 
     def __post_init__(self) -> None:

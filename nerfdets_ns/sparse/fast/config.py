@@ -19,6 +19,7 @@ class LightFieldConfig:
     image_widths: tuple[int, ...] = (32, 48, 64, 96)
     """The 2D U-Net's levels, from half the side down. The last is attention over all the views."""
     volume_side: int = 24
+    """Cells along a side of the volume of features."""
     volume_widths: tuple[int, ...] = (32, 64, 128)
     """The 3D U-Net's levels. The last is attention over the whole volume."""
     attention_blocks: tuple[int, int] = (1, 2)
@@ -32,6 +33,7 @@ class LightFieldConfig:
     coarse_samples: int = 48
     """Looked up in a grid, with no network."""
     fine_samples: int = 12
+    """Shaded, where a ray's light stops."""
     skip_empty: bool = True
     """Shade no ray that the grid shows to be empty."""
     mesh_resolution: int = 192
