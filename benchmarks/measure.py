@@ -7,11 +7,10 @@ from collections.abc import Callable, Mapping
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from multiprocessing import get_context
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import torch
 
-Inputs = TypeVar("Inputs")
 ENOUGH_SECONDS = {"cpu": 20.0, "cuda": 1.0}
 """Work is repeated until it has taken this long, and the fastest run counts."""
 MAX_RUNS = 20
@@ -29,7 +28,7 @@ class Timed:
 
 
 @dataclass(frozen=True)
-class Row(Generic[Inputs]):
+class Row[Inputs]:
     """Rows that name the same function share its result. Other processes must be able to import each."""
 
     name: str
@@ -40,7 +39,7 @@ class Row(Generic[Inputs]):
     ours: Callable[[Inputs, str], Timed]
 
 
-def measure(work: Callable[[Inputs, str], Timed], inputs: Inputs, device: str, quick: bool) -> dict[str, float]:
+def measure[Inputs](work: Callable[[Inputs, str], Timed], inputs: Inputs, device: str, quick: bool) -> dict[str, float]:
     """Seconds, peak megabytes (of the whole process on a CPU) and the work's own figures."""
     timed = work(inputs, device)
 
@@ -62,7 +61,9 @@ def measure(work: Callable[[Inputs, str], Timed], inputs: Inputs, device: str, q
         return {"seconds": min(seconds) * timed.scale, "peak_mb": peak / 1e6, **timed.figures(result)}
 
 
-def in_new_process(work: Callable[[Inputs, str], Timed], inputs: Inputs, device: str, quick: bool) -> dict[str, float]:
+def in_new_process[Inputs](
+    work: Callable[[Inputs, str], Timed], inputs: Inputs, device: str, quick: bool
+) -> dict[str, float]:
     # A fork server imports torch once for all. Its children count only those pages of libraries that they touch.
     context = get_context("forkserver")
     context.set_forkserver_preload(["benchmarks.__main__"])

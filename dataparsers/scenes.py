@@ -4,12 +4,12 @@ import logging
 from abc import abstractmethod
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Generic
+from typing import Any
 
 from nerfstudio.data.dataparsers.base_dataparser import DataParser, DataParserConfig, DataparserOutputs
 
 from nerfdets_ns.dataparsers.outputs import OneScene
-from nerfdets_ns.dataset import AnyEntry, Dataset, SplitChoice
+from nerfdets_ns.dataset import Dataset, Entry, SplitChoice
 from nerfdets_ns.messages import DataError, require_settings
 
 log = logging.getLogger(__name__)
@@ -32,7 +32,7 @@ class ScenesDataParserConfig(DataParserConfig):
     """For Nerfstudio's own methods: larger images are shrunk to this."""
 
 
-class ScenesDataParser(DataParser, Generic[AnyEntry]):
+class ScenesDataParser[AnyEntry: Entry](DataParser):
     """Our data managers take the whole of `dataset`. Nerfstudio's outputs describe one of its scenes."""
 
     config: ScenesDataParserConfig

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Generic, Literal, TypeVar
+from typing import Literal
 
 from nerfdets_ns.messages import DataError
 from nerfdets_ns.scene import Object, Room
@@ -39,11 +39,8 @@ class ObjectEntry(Entry):
     """Reads the cameras, or raises DataError. It can be pickled."""
 
 
-AnyEntry = TypeVar("AnyEntry", bound=Entry)
-
-
 @dataclass(frozen=True)
-class Dataset(Generic[AnyEntry]):
+class Dataset[AnyEntry: Entry]:
     """Making one reads no frames, poses or meshes."""
 
     path: Path

@@ -3,20 +3,18 @@
 import logging
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import TypeVar
 
 import numpy as np
 from numpy.random import Generator
 
 from nerfdets_ns.data.cache import FrameCache
 from nerfdets_ns.data.examples import Sampling, draw_example
-from nerfdets_ns.dataset import AnyEntry, RoomEntry
+from nerfdets_ns.dataset import Entry, RoomEntry
 from nerfdets_ns.messages import DataError
 from nerfdets_ns.ops.team import ALONE, Team
 from nerfdets_ns.scene import Example
 
 log = logging.getLogger(__name__)
-Drawn = TypeVar("Drawn")
 
 
 class SceneOrder:
@@ -25,12 +23,12 @@ class SceneOrder:
     def __init__(self) -> None:
         self._reported: set[str] = set()
 
-    def visit(
+    def visit[AnyEntry: Entry, Drawn](
         self, entries: Sequence[AnyEntry], seed: int, visit: int, draw: Callable[[AnyEntry, Generator], Drawn]
     ) -> Drawn:
         """Each visit has random numbers of its own, so it does not matter which process makes it."""
         lap, position = divmod(visit, len(entries))
-        for index in np.roll(np.random.default_rng([seed, 0, lap]).permutation(len(entries)), -position):
+        for index in np.roll(np.random.default_rng([seed, 0, lap]).permutation(len(entries)), -position).tolist():
             try:
                 return draw(entries[index], np.random.default_rng([seed, 1, visit]))
             except DataError as error:

@@ -126,7 +126,8 @@ def draw_object_rays(
     eligible = eligible | ~eligible.flatten(1).any(1)[:, None, None]
     sizes = eligible.sum((1, 2)).numpy()
     chosen = random.integers(len(views), size=count)
-    view, row, column = eligible.nonzero()[(sizes.cumsum() - sizes)[chosen] + random.integers(sizes[chosen])].T
+    places = (sizes.cumsum() - sizes)[chosen] + random.integers(sizes[chosen])
+    view, row, column = eligible.nonzero()[torch.from_numpy(places)].T
     alpha = views.alpha[view, row, column] / 255
     depth = torch.zeros(count) if views.depth is None else views.depth[view, row, column]
     # A pixel on the silhouette has neither the object's depth nor the background's.

@@ -3,14 +3,12 @@
 import os
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 from torch.utils.data import DataLoader, Dataset
 
 from nerfdets_ns.messages import DataError
 from nerfdets_ns.ops.team import Team
-
-Item = TypeVar("Item")
 
 
 def usable_cores() -> int:
@@ -21,7 +19,7 @@ def default_workers() -> int:
     return min(8, usable_cores() // 2 // (Team.launched().local_size or 1))
 
 
-def in_workers(load: Callable[[int], Item], indices: range, workers: int) -> Iterator[Item]:
+def in_workers[Item](load: Callable[[int], Item], indices: range, workers: int) -> Iterator[Item]:
     """`map(load, indices)`, in order."""
     loader = DataLoader(_Loads(load), batch_size=None, sampler=indices, num_workers=workers, collate_fn=_as_it_is)
     for item in loader:
@@ -41,5 +39,5 @@ class _Loads(Dataset):
             return error  # Raised here, its message would come back wrapped in the worker's traceback.
 
 
-def _as_it_is(item: Item) -> Item:
+def _as_it_is[Item](item: Item) -> Item:
     return item

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import Generic, Literal, TypeVar
+from typing import Literal
 
 from nerfdets_ns.data.examples import Sampling
 from nerfdets_ns.data.frames import ImageSize
@@ -100,11 +100,8 @@ class DetectorConfig:
         return self.backbone == "dinov2"
 
 
-Architecture = TypeVar("Architecture", DetectorConfig, FastConfig)
-
-
 @dataclass(frozen=True)
-class Method(Generic[Architecture]):
+class Method[Architecture: (DetectorConfig, FastConfig)]:
     """An architecture and the way that it is trained."""
 
     detector: Architecture

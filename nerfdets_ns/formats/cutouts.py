@@ -75,7 +75,7 @@ def _grabcut(photo: UInt8[np.ndarray, "height width 3"]) -> UInt8[np.ndarray, "h
     cv2.setRNGSeed(0)  # Its colour models start from random clusters.
     inside, models = (x, y, columns - 2 * x, rows - 2 * y), np.zeros((2, 1, 65))
     cv2.grabCut(small, labels, inside, models[0], models[1], GRABCUT_ROUNDS, cv2.GC_INIT_WITH_RECT)
-    _, pieces = cv2.connectedComponents((labels == cv2.GC_PR_FGD).astype(np.uint8))
+    pieces = cv2.connectedComponents((labels == cv2.GC_PR_FGD).astype(np.uint8))[1].astype(np.intp)
     areas = np.bincount(pieces.ravel())
     areas[0] = 0
     return cv2.resize(255 * (areas > SPECK * areas.max())[pieces].astype(np.uint8), (width, height))

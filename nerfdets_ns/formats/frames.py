@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import compress
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -16,8 +16,6 @@ from nerfdets_ns.formats.reading import read_bytes, such_as
 from nerfdets_ns.geometry.cameras import Cameras
 from nerfdets_ns.messages import DataError
 from nerfdets_ns.scene import Frames
-
-Item = TypeVar("Item")
 
 HALF_PIXEL = 0.5
 """What the principal point gains where a format centres its pixels on integers."""
@@ -84,7 +82,7 @@ def is_rigid(transforms: Float[np.ndarray, "*batch 4 4"]) -> Bool[np.ndarray, "*
     return affine & (error < ROTATION_TOLERANCE) & ((np.cross(x, y) * z).sum(-1) > 0)
 
 
-def keep_posed(
+def keep_posed[Item](
     frames: Sequence[Item], names: Sequence[str], poses: Float[np.ndarray, "frame 4 4"], source: Path
 ) -> tuple[list[Item], Float[np.ndarray, "kept 4 4"], list[str]]:
     """The frames with a valid pose, their poses, and the problem that others had none."""

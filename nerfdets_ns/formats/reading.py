@@ -7,7 +7,6 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TypeVar
 from unicodedata import normalize
 
 import numpy as np
@@ -15,8 +14,6 @@ from jaxtyping import Float
 
 from nerfdets_ns.formats.limits import MAX_TEXT_BYTES, require_at_most
 from nerfdets_ns.messages import DataError
-
-Schema = TypeVar("Schema")
 
 FETCH_AGAIN = "Copy or download it again."
 
@@ -56,7 +53,7 @@ def read_text(path: Path) -> str:
         raise DataError(f"{path}: byte {error.start} is not UTF-8 text. Save the file as UTF-8.") from error
 
 
-def read_json(path: Path, schema: type[Schema], remedy: str = FETCH_AGAIN) -> Schema:
+def read_json[Schema](path: Path, schema: type[Schema], remedy: str = FETCH_AGAIN) -> Schema:
     """The file's content, checked against a dataclass. Keys that the dataclass lacks are ignored."""
     import msgspec
 

@@ -101,7 +101,7 @@ def _from_capture(run_from_source: Float[np.ndarray, "4 4"], path: Path, entry: 
     return np.linalg.inv(unscaled) @ run_from_source @ np.linalg.inv(data_from_source)
 
 
-def _similarity(rows: Sequence[Row], scale: float, source: Path) -> Float[np.ndarray, "4 4"]:
+def _similarity(rows: Sequence[Sequence[float]], scale: float, source: Path) -> Float[np.ndarray, "4 4"]:
     matrix = np.array([*rows[:3], (0, 0, 0, 1)], dtype=np.float64)
     if len(rows) not in (3, 4) or not is_rigid(matrix) or scale <= 0:
         raise DataError(

@@ -5,7 +5,7 @@ import pickle
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from safetensors import SafetensorError, safe_open
@@ -21,8 +21,6 @@ WEIGHTS_FOLDER = Path(__file__).parents[1] / "weights"
 """Of the weights that ship with the package."""
 METADATA_KEY = "nerfdets-ns"
 
-Form = TypeVar("Form")
-Network = TypeVar("Network", bound=nn.Module)
 
 # What MMEngine pickles beside the weights: logged values and settings.
 _BYSTANDERS = (
@@ -88,7 +86,7 @@ class StoredWeights:
         """Which of a task's networks they belong to."""
         return (self.description or {}).get("design")
 
-    def described(self, task: str, form: type[Form]) -> Form | None:
+    def described[Form](self, task: str, form: type[Form]) -> Form | None:
         """The description as a dataclass, if there is one. The weights must be for this task."""
         import msgspec
 
@@ -134,7 +132,7 @@ def read_checkpoint(path: Path, device: str = "cpu") -> dict[str, Any]:
     return checkpoint
 
 
-def built_from(build: Callable[[], Network], tensors: dict[str, Tensor], source: Path) -> Network:
+def built_from[Network: nn.Module](build: Callable[[], Network], tensors: dict[str, Tensor], source: Path) -> Network:
     """The network in eval mode. The tensors become its weights, so there is never a second copy of them."""
     try:
         with torch.device("meta"):

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Generic
+from typing import Any
 
 import tyro
 from nerfstudio.data.datamanagers.base_datamanager import DataManager, DataManagerConfig
@@ -14,7 +14,7 @@ from nerfstudio.data.datasets.base_dataset import InputDataset
 from nerfdets_ns.data.workers import default_workers
 from nerfdets_ns.dataparsers.cameras import to_nerfstudio
 from nerfdets_ns.dataparsers.scenes import ScenesDataParser, ScenesDataParserConfig
-from nerfdets_ns.dataset import AnyEntry
+from nerfdets_ns.dataset import Entry
 from nerfdets_ns.formats.reading import such_as
 from nerfdets_ns.geometry.cameras import Cameras
 from nerfdets_ns.messages import DataError
@@ -54,7 +54,7 @@ class ShownViews(InputDataset):
         return self.load([image_idx]).images[0].permute(1, 2, 0).numpy()
 
 
-class ScenesDataManager(DataManager, Generic[AnyEntry]):
+class ScenesDataManager[AnyEntry: Entry](DataManager):
     """Nerfstudio's `train_dataset` and `eval_dataset` are the scene on display, which is all that its tools read."""
 
     def __init__(self, config: ScenesDataManagerConfig, open_views: Callable[[AnyEntry], ShownViews]) -> None:

@@ -11,7 +11,7 @@ import torch
 from nerfdets_ns.data.frames import spread_evenly
 from nerfdets_ns.data.objects import load_shots
 from nerfdets_ns.data.sight import unseen_boxes
-from nerfdets_ns.dataset import AnyEntry, Dataset, Entry, ObjectEntry, RoomEntry, SplitChoice
+from nerfdets_ns.dataset import Dataset, Entry, ObjectEntry, RoomEntry, SplitChoice
 from nerfdets_ns.formats.boxes import box_records
 from nerfdets_ns.formats.images import write_image
 from nerfdets_ns.formats.layouts import holds_objects, open_objects, open_scenes
@@ -44,7 +44,7 @@ def check(data: Path | str, *, split: SplitChoice = "all", out: Path | str | Non
     return _report(rooms, split, list(rooms.classes), partial(_check_room, out))
 
 
-def _report(
+def _report[AnyEntry: Entry](
     dataset: Dataset[AnyEntry], split: SplitChoice, classes: list[str], examine: Callable[[AnyEntry], Record]
 ) -> Record:
     return {

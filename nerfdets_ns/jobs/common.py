@@ -3,14 +3,14 @@
 import logging
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 import torch
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 
 from nerfdets_ns.data.frames import ImageSize, load_views, spread_evenly
-from nerfdets_ns.dataset import AnyEntry, Dataset, SplitChoice
+from nerfdets_ns.dataset import Dataset, Entry, SplitChoice
 from nerfdets_ns.formats.images import write_image
 from nerfdets_ns.geometry.boxes import Boxes
 from nerfdets_ns.messages import DataError
@@ -24,13 +24,11 @@ if TYPE_CHECKING:
     from nerfdets_ns.sparse.storage import AnyNetwork
 
 log = logging.getLogger(__name__)
-Item = TypeVar("Item")
-Network = TypeVar("Network", bound="AnyDetector | AnyNetwork")
 DRAWN_FRAMES = 12
 _CONSOLE = Console(stderr=True)
 
 
-def choose_scenes(dataset: Dataset[AnyEntry], split: SplitChoice | None) -> list[AnyEntry]:
+def choose_scenes[AnyEntry: Entry](dataset: Dataset[AnyEntry], split: SplitChoice | None) -> list[AnyEntry]:
     """The scenes of a split. It says which split that is, and what the data set lacks."""
     split = split or dataset.default_split
     for problem in dataset.problems:
@@ -41,7 +39,7 @@ def choose_scenes(dataset: Dataset[AnyEntry], split: SplitChoice | None) -> list
     return entries
 
 
-def with_progress(items: Iterable[Item], description: str, total: int) -> Iterator[Item]:
+def with_progress[Item](items: Iterable[Item], description: str, total: int) -> Iterator[Item]:
     """Standard output stays free for results."""
     columns = (*Progress.get_default_columns(), MofNCompleteColumn())
     with Progress(*columns, console=_CONSOLE, redirect_stdout=False, disable=not Team.launched().is_first) as progress:
@@ -55,7 +53,7 @@ def write_frames(folder: Path, room: Room, boxes: Boxes, classes: tuple[str, ...
         write_image(folder / f"{room.frames.names[index]}.jpg", picture)
 
 
-def prepared(network: Network, device: str | None, precision: Precision) -> Network:
+def prepared[Network: AnyDetector | AnyNetwork](network: Network, device: str | None, precision: Precision) -> Network:
     take_own_gpu()
     try:
         network.to(device or ("cuda" if torch.cuda.is_available() else "cpu"))
@@ -67,7 +65,7 @@ def prepared(network: Network, device: str | None, precision: Precision) -> Netw
     return network
 
 
-def own_scenes(entries: Sequence[AnyEntry]) -> Sequence[AnyEntry]:
+def own_scenes[AnyEntry: Entry](entries: Sequence[AnyEntry]) -> Sequence[AnyEntry]:
     """Under torchrun, each process takes a share. They exchange nothing."""
     own = (team := Team.launched()).share(entries)
     if team.size > 1:
@@ -75,7 +73,9 @@ def own_scenes(entries: Sequence[AnyEntry]) -> Sequence[AnyEntry]:
     return own
 
 
-def each_scene(entries: Sequence[AnyEntry], description: str, run: Callable[[AnyEntry], bool], out: Path) -> None:
+def each_scene[AnyEntry: Entry](
+    entries: Sequence[AnyEntry], description: str, run: Callable[[AnyEntry], bool], out: Path
+) -> None:
     """`run` says whether it had anything to do. A scene that cannot be read does not stop the others."""
     worked, failures = [], []
     for entry in with_progress(entries, description, len(entries)):

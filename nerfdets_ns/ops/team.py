@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 import torch.distributed as dist
@@ -13,7 +13,6 @@ from torch import Tensor
 
 from nerfdets_ns.messages import DataError, TeamBrokenError
 
-Item = TypeVar("Item")
 PATIENCE = timedelta(hours=6)
 """The others wait while the first process tunes an encoder or is paused. One that has ended is noticed at once."""
 MEETING_VARIABLE = "NERFDETS_MEETING"
@@ -54,10 +53,10 @@ class Team:
                 "Give the first machine's address with a port that is free."
             ) from error
 
-    def share(self, items: Sequence[Item]) -> Sequence[Item]:
+    def share[Item](self, items: Sequence[Item]) -> Sequence[Item]:
         return items[self.rank :: self.size]
 
-    def gathered(self, value: Item) -> list[Item]:
+    def gathered[Item](self, value: Item) -> list[Item]:
         """Each process's value, by rank."""
         values = [value] * self.size
         if self.size > 1:
@@ -65,7 +64,7 @@ class Team:
                 dist.all_gather_object(values, value)
         return values
 
-    def joined(self, work: Callable[[], list[Item]]) -> list[Item]:
+    def joined[Item](self, work: Callable[[], list[Item]]) -> list[Item]:
         """The inverse of `share`, for the results of work on it. If any process meets bad input, all raise."""
         shares = self.gathered(_outcome(work))
         results: list[Any] = [None] * sum(len(_result(own)) for own in shares)
@@ -73,7 +72,7 @@ class Team:
             results[rank :: self.size] = _result(own)
         return results
 
-    def from_first(self, work: Callable[[], Item]) -> Item:
+    def from_first[Item](self, work: Callable[[], Item]) -> Item:
         """The first process alone does the work. All get its result, or raise its error."""
         outcomes: list[Any] = [_outcome(work) if self.is_first else None]
         if self.size > 1:
@@ -119,14 +118,14 @@ class _Sum(torch.autograd.Function):
         return total, None
 
 
-def _outcome(work: Callable[[], Item]) -> Item | DataError | OSError:
+def _outcome[Item](work: Callable[[], Item]) -> Item | DataError | OSError:
     try:
         return work()
     except (DataError, OSError) as error:
         return error
 
 
-def _result(outcome: Item | DataError | OSError) -> Item:
+def _result[Item](outcome: Item | DataError | OSError) -> Item:
     if isinstance(outcome, DataError | OSError):
         raise outcome
     return outcome

@@ -2,14 +2,13 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import Generic, Literal, TypeVar
+from typing import Literal
 
 from nerfdets_ns.data.object_batches import ObjectSampling
 from nerfdets_ns.fit import Recipe
 from nerfdets_ns.messages import require_settings
 from nerfdets_ns.ops.resnet import ResNetName
 
-Config = TypeVar("Config")
 FineTuneMode = Literal["frozen-encoder", "frozen-renderer", "everything"]
 
 
@@ -83,7 +82,7 @@ class FineTuning:
 
 
 @dataclass(frozen=True)
-class SparseMethod(Generic[Config]):
+class SparseMethod[Config]:
     network: Config
     sampling: ObjectSampling
     recipe: Recipe

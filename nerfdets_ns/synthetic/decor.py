@@ -45,7 +45,7 @@ def window(rng: Generator) -> Mesh:
     ]
     if rng.random() < 0.6:
         cloth = materials.fabric(rng)
-        for x in np.outer([-1, 1], width / 2 + 0.07 * np.arange(4)).flat:
+        for x in np.outer([-1, 1], width / 2 + 0.07 * np.arange(4)).ravel().tolist():
             parts.append(block(around(0.08, x), (0, 0.05), (sill - 0.12, top + 0.12), cloth, 0.025))
     return merge(parts)
 

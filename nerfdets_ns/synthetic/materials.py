@@ -3,7 +3,6 @@
 import colorsys
 from dataclasses import dataclass, field
 from functools import cache
-from typing import TypeVar
 
 import numpy as np
 from jaxtyping import Float, UInt8
@@ -11,7 +10,6 @@ from numpy.random import Generator
 from scipy.ndimage import gaussian_filter
 
 Color = tuple[float, float, float]
-T = TypeVar("T")
 
 TILE_PIXELS = 128
 
@@ -131,5 +129,5 @@ def _tint(rng: Generator, saturation: tuple[float, float], value: tuple[float, f
     return colorsys.hsv_to_rgb(hue, rng.uniform(*saturation), rng.uniform(*value))
 
 
-def pick(rng: Generator, *options: T) -> T:
+def pick[T](rng: Generator, *options: T) -> T:
     return options[rng.integers(len(options))]

@@ -1,6 +1,6 @@
 """The simple solids that seeded objects are built from."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -27,8 +27,8 @@ def cuboid(size: Sequence[float], material: Material, radius: float) -> Model:
     return _solid(block(around(size[0]), around(size[1]), around(size[2]), material, radius))
 
 
-def turned(profile: ArrayLike, material: Material) -> Model:
-    return _solid(lathe(profile, material, SIDES))
+def turned(profile: Iterable[ArrayLike], material: Material) -> Model:
+    return _solid(lathe(np.array([*profile]), material, SIDES))
 
 
 def rod(radius: float, bottom: float, top: float, material: Material) -> Model:

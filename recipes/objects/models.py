@@ -47,7 +47,7 @@ def pack_models(furniture: Path, scans: Path, path: Path) -> None:
         for index, model in enumerate(models)
         for name, array in model.items()
     }
-    np.savez(buffer := io.BytesIO(), **named)
+    np.savez(buffer := io.BytesIO(), allow_pickle=False, **named)
     with atomic_path(path) as partial:
         partial.write_bytes(lzma.compress(buffer.getvalue()))
 
