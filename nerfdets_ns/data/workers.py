@@ -1,6 +1,7 @@
 """Loading ahead, in worker processes."""
 
 import os
+import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -21,7 +22,16 @@ def default_workers() -> int:
 
 def in_workers[Item](load: Callable[[int], Item], indices: range, workers: int) -> Iterator[Item]:
     """`map(load, indices)`, in order."""
-    loader = DataLoader(_Loads(load), batch_size=None, sampler=indices, num_workers=workers, collate_fn=_as_it_is)
+    # Python's default, a fork server, would import Nerfstudio again and copy the data set to each worker.
+    start = "fork" if workers and sys.platform == "linux" else None
+    loader = DataLoader(
+        _Loads(load),
+        batch_size=None,
+        sampler=indices,
+        num_workers=workers,
+        collate_fn=_as_it_is,
+        multiprocessing_context=start,
+    )
     for item in loader:
         if isinstance(item, DataError | OSError):
             raise item

@@ -1,4 +1,5 @@
 import shutil
+import sys
 from collections import Counter
 from dataclasses import replace
 
@@ -160,6 +161,12 @@ def test_a_pass_visits_each_room_once_and_a_step_always_gets_the_same_batch(entr
     assert list(visits.values()) == [2] * len(entries)
     (from_worker,) = in_workers(batches.__getitem__, range(3, 4), workers=1)
     assert torch.equal(from_worker[1].targets.color, batches[3][1].targets.color)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Elsewhere, forking is unsafe")
+def test_workers_share_what_they_load_from_without_a_copy():
+    """A lambda cannot be pickled."""
+    assert list(in_workers(lambda index: index**2, range(3), workers=1)) == [0, 1, 4]
 
 
 def test_training_names_and_skips_a_room_that_cannot_be_read(entries, cache, caplog):

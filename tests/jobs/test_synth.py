@@ -103,7 +103,7 @@ def test_a_folder_that_is_not_a_whole_object_is_refused(tmp_path, lost):
 
 
 def test_each_mesh_gets_one_plain_folder_whatever_its_name(tmp_path):
-    for name in ("a/toys/cube.stl", "b/toys/cube.ply", "c/.. odd/...stl"):
+    for name in ("a/toys/cube.stl", "b/toys/cube.ply", "c/.. odd/- ..stl"):
         (tmp_path / name).parent.mkdir(parents=True)
         trimesh.creation.box().export(tmp_path / name, file_type=name[-3:])
     folders = synth_objects(tmp_path / "out", assets=tmp_path, views=1, size=8)
