@@ -1,7 +1,5 @@
 """The `nerfdets` command: arguments and messages. Jobs load on first use, so `--help` is instant."""
 
-import atexit
-import gc
 import json
 import logging
 from pathlib import Path
@@ -206,7 +204,6 @@ def _described(report: dict[str, Any]) -> list[str]:
 
 
 def main() -> None:
-    atexit.register(gc.freeze)  # Or the exit would look for cycles among all of torch's objects.
     show_messages()
     with explained_errors():
         app(prog_name="nerfdets")

@@ -1,6 +1,7 @@
 import json
 import re
 import shutil
+import subprocess
 import sys
 from dataclasses import replace
 
@@ -154,6 +155,13 @@ def test_the_demo_trains_once(nerfdets, tmp_path, monkeypatch):
         code, printed = nerfdets("demo", "--no-viewer", "--steps", 2, "--out", tmp_path)
         assert code == 0 and "mAP@.25" in printed.err
     assert downloads == ["resnet18"] and (tmp_path / "room_1_0000/scene.glb").exists()
+
+
+def test_a_process_ends_with_its_own_last_words(rooms, tmp_path):
+    """Triton, which torchvision imports, lists its objects at exit if they are not collected."""
+    save_detector(small_detector(), weights := tmp_path / "weights.safetensors")
+    command = [sys.executable, "-m", "nerfdets_ns.cli", "detect", rooms, "--weights", weights, "--out", tmp_path]
+    assert subprocess.run(command, capture_output=True, text=True).stderr.splitlines()[-1].startswith("Wrote the")
 
 
 def test_the_object_commands_work_together(nerfdets, tmp_path):
