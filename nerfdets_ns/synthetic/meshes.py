@@ -1,7 +1,7 @@
 """Triangle meshes with materials, and the two solids from which every shape is put together."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 
@@ -89,9 +89,9 @@ def block(x: Span, y: Span, z: Span, material: Material, radius: float = 0.0) ->
     return Mesh(positions, normals, positions.take(uv_index), np.zeros(len(signs), int), (material,))
 
 
-def lathe(profile: ArrayLike, material: Material, sides: int = LATHE_SIDES) -> Mesh:
+def lathe(profile: Iterable[ArrayLike], material: Material, sides: int = LATHE_SIDES) -> Mesh:
     """The surface swept about the z axis by a line of (radius, z) points, which runs from bottom to top."""
-    points = np.array(profile)
+    points = np.array([*profile])
     ends, outward = _lathe_template(sides)
     radius, z = np.stack([points[:-1], points[1:]], axis=1)[:, ends].transpose(3, 0, 1, 2)[..., None]
     steps = np.diff(points, axis=0)

@@ -28,7 +28,7 @@ def cuboid(size: Sequence[float], material: Material, radius: float) -> Model:
 
 
 def turned(profile: Iterable[ArrayLike], material: Material) -> Model:
-    return _solid(lathe(np.array([*profile]), material, SIDES))
+    return _solid(lathe(profile, material, SIDES))
 
 
 def rod(radius: float, bottom: float, top: float, material: Material) -> Model:
